@@ -16,13 +16,12 @@ from posefab.compile.onnx_import import load_onnx
 from posefab.errors import Refused
 from posefab.model_zoo.export import export, input_names
 from posefab.model_zoo.models import load_model
-from posefab.model_zoo.pose_edge import FRAME, MULTIPLE, PoseEdge
+from posefab.model_zoo.network import USUAL, ZooNetwork, network_class
 
 if TYPE_CHECKING:
     from torch import nn
 
 Size = tuple[int, int]  # width, height, as users write it
-ZOO_SIDE = 256  # the default shrink brings a zoo model's longer side down to this
 MAX_SHRINK = 64
 
 
@@ -39,9 +38,9 @@ class Framing:
         if self.shrink is not None and not 1 <= self.shrink <= MAX_SHRINK:
             raise Refused(f"A frame cannot shrink by {self.shrink}.", f"Use 1 to {MAX_SHRINK}.")
 
-    def for_zoo(self) -> Framing:
-        frame = self.frame or FRAME
-        return Framing(frame, self.shrink or ceil_div(max(frame), ZOO_SIDE))
+    def for_zoo(self, network: type[ZooNetwork]) -> Framing:
+        frame = self.frame or network.frame
+        return Framing(frame, self.shrink or ceil_div(max(frame), network.longer_side))
 
     def input_shape(self, multiple: int = 1) -> tuple[int, ...] | None:
         """The RGB input that just holds the shrunk frame."""
@@ -98,9 +97,9 @@ def open_model(
     if isinstance(spec, str | Path) and Path(spec).suffix.lower() == ".onnx":
         return _from_onnx(Path(spec), framing, input_shape, samples)
     module = load_model(spec) if isinstance(spec, str | Path) else spec
-    if input_shape is None and isinstance(module, PoseEdge):
-        framing = framing.for_zoo()
-        input_shape = framing.input_shape(MULTIPLE)
+    if input_shape is None and isinstance(module, ZooNetwork):
+        framing = framing.for_zoo(type(module))
+        input_shape = framing.input_shape(module.multiple)
     if len(names := input_names(module)) > 1:
         return Model(export(module, *_by_name(names, samples)), module, framing)
     input_shape = input_shape or _sample_shape(samples, "".join(names)) or framing.input_shape()
@@ -154,9 +153,11 @@ def _from_onnx(
         for side, size in zip(sides, fixed, strict=True):
             side.dim_value = size
     _fill_open_sides(model.onnx, samples)
-    usual = framing.for_zoo()
-    if model.is_zoo and tuple(side.dim_value for side in sides) == usual.input_shape(MULTIPLE):
-        return Model(model.onnx, None, usual)
+    if model.is_zoo:
+        network = network_class(model.metadata("kind") or USUAL)
+        usual = framing.for_zoo(network)
+        if tuple(side.dim_value for side in sides) == usual.input_shape(network.multiple):
+            return Model(model.onnx, None, usual)
     return model
 
 

@@ -105,9 +105,10 @@ def _bench(add: Add) -> None:
 
 
 def _train(add: Add) -> None:
-    """train pose-edge; run it again to resume"""
+    """train a zoo network; run it again to resume"""
     add("data", metavar="DATA", nargs="*", help="LSP folders or COCO keypoint files")
     add("-o", "--output", required=True, metavar="FILE.safetensors")
+    add("--network", type=str.lower, metavar="NAME", help="the kind to train (default: pose-edge)")
     add("--negatives", action="append", metavar="FOLDER", help="pictures that show nobody")
     add("--start", metavar="MODEL", help="a zoo name or a checkpoint to go on from")
     add("--steps", type=int, help="batches in the first and longest phase")

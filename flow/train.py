@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from posefab.errors import Refused
-from posefab.model_zoo import training
 from posefab.model_zoo.datasets import read_dataset
 from posefab.model_zoo.models import load_zoo_model
+from posefab.model_zoo.network import USUAL, ZooNetwork, trainer
 from posefab.model_zoo.people import list_pictures
 from posefab.runtime.scratch import scratch_beside
 
@@ -18,13 +20,14 @@ def train(
     output: str | Path,
     data: Sequence[str | Path] = (),
     *,
+    network: str | None = None,
     negatives: Sequence[str | Path] = (),
     start: str | Path | None = None,
-    steps: int = training.STEPS,
+    steps: int | None = None,
     seed: int = 0,
     force: bool = False,
-) -> training.Trained:
-    """Trains pose-edge on the CPU and writes a checkpoint that is ready to compile.
+) -> Any:
+    """Trains a zoo network on the CPU and writes a checkpoint that is ready to compile.
 
     The defaults are the recipe of the shipped checkpoint. Called again after an interruption,
     it resumes exactly, from `<output>.resume`.
@@ -34,24 +37,49 @@ def train(
         data: LSP or LSP-extended folders and COCO keypoint files. The first gives the joints and
             the validation pictures. LSP's test half is never used. By default: lsp, lspet and
             (as negatives) negatives, in the folder that POSEFAB_DATA names.
+        network: The kind to train. By default that of `start`, or else pose-edge.
         negatives: Folders of pictures that show nobody.
         start: A zoo name or a checkpoint to go on from. With other joints, its backbone is kept.
         steps: Batches of 32 in the first and longest phase.
         seed: For the first weights and the augmentation.
         force: Replace `output` if it exists.
+
+    Returns:
+        The network's own record of what it scored on the pictures that were held out.
     """
-    recipe = training.Recipe(steps, seed)
+    first = None if start is None else load_zoo_model(start)
+    kind = _kind(network, first)
+    recipe = _recipe(kind, steps=steps, seed=seed)
     _check_output(Path(output), force)
     if not data:
         public = public_data()
         data, negatives = [public / "lsp", public / "lspet"], negatives or [public / "negatives"]
-    return training.train(
+    return trainer(kind).train(
         [read_dataset(source, "train") for source in _several(data)],
         [path for folder in _several(negatives) for path in list_pictures(Path(folder))],
         Path(output),
         recipe,
-        None if start is None else load_zoo_model(start),
+        first,
     )
+
+
+def _kind(network: str | None, start: ZooNetwork | None) -> str:
+    if start is None:
+        return network or USUAL
+    if network not in (None, start.kind):
+        raise Refused(
+            f"A {network} network cannot start from a {start.kind} checkpoint.",
+            "Leave out --start or --network.",
+        )
+    return start.kind
+
+
+def _recipe(kind: str, **options: object) -> Any:
+    """An option that is None keeps the network's own default."""
+    recipe, given = trainer(kind).Recipe, {k: v for k, v in options.items() if v is not None}
+    for name in sorted(given.keys() - {field.name for field in dataclasses.fields(recipe)}):
+        raise Refused(f"{kind} has no setting --{name}.", "Leave it out, or choose a --network.")
+    return recipe(**given)
 
 
 def _several(paths: Sequence[str | Path] | Path) -> Sequence[str | Path]:

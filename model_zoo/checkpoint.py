@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,9 +11,8 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from posefab.compile.maxsum import Skeleton
 from posefab.errors import Refused
-from posefab.model_zoo.pose_edge import PoseEdge
+from posefab.model_zoo.network import ZooNetwork, network_class
 from posefab.runtime.scratch import scratch_beside
 
 FORMAT = 1
@@ -25,13 +23,13 @@ WIDTHS_KEY = "posefab.widths"
 COMPILER_KEYS = (CALIBRATION_KEY, WIDTHS_KEY)
 
 
-def save_checkpoint(model: PoseEdge, path: Path, notes: Mapping[str, str] | None = None) -> None:
+def save_checkpoint(model: ZooNetwork, path: Path, notes: Mapping[str, str] | None = None) -> None:
     """Writes the model with its skeleton and calibration, and any further metadata."""
     kept = {key: value for key, value in model.onnx_metadata.items() if key in COMPILER_KEYS}
     write_tensors(path, model.state_dict(), {**describe(model), **kept, **(notes or {})})
 
 
-def load_checkpoint(path: Path) -> PoseEdge:
+def load_checkpoint(path: Path) -> ZooNetwork:
     """The model, in evaluation mode."""
     tensors, metadata = read_tensors(path)
     with refusing_damage(path):
@@ -43,18 +41,14 @@ def load_checkpoint(path: Path) -> PoseEdge:
     return model.eval()
 
 
-def describe(model: PoseEdge) -> dict[str, str]:
+def describe(model: ZooNetwork) -> dict[str, str]:
     """The metadata from which `untrained` builds the same network."""
-    tree = model.tree
-    network = {"name": "pose-edge", "joints": tree.joints, "threshold": tree.threshold}
-    return {NETWORK_KEY: json.dumps(network | dataclasses.asdict(tree.skeleton))}
+    return {NETWORK_KEY: json.dumps({"name": model.kind} | model.settings())}
 
 
-def untrained(metadata: Mapping[str, str]) -> PoseEdge:
-    network = json.loads(metadata[NETWORK_KEY])
-    offsets = tuple(tuple((dx, dy) for dx, dy in edge) for edge in network["offsets"])
-    skeleton = Skeleton(tuple(network["parents"]), offsets, network["radius"], network["pairing"])
-    return PoseEdge(skeleton, tuple(network["joints"]), network["threshold"])
+def untrained(metadata: Mapping[str, str]) -> ZooNetwork:
+    settings = json.loads(metadata[NETWORK_KEY])
+    return network_class(settings["name"]).from_settings(settings)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> None:

@@ -14,10 +14,10 @@ from torch import nn
 
 from posefab.errors import PosefabError, Refused
 from posefab.model_zoo.checkpoint import load_checkpoint
-from posefab.model_zoo.pose_edge import PoseEdge
+from posefab.model_zoo.network import ZooNetwork
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"
-ZOO = ("pose-edge",)
+ZOO = tuple(sorted(path.stem for path in CHECKPOINTS.glob("*.safetensors")))
 PICKLES = (".pt", ".pth", ".pkl", ".ckpt")
 
 
@@ -34,7 +34,7 @@ def load_model(spec: str | Path) -> nn.Module:
     return load_zoo_model(spec, "a .safetensors checkpoint, an .onnx file or file.py:function")
 
 
-def load_zoo_model(spec: str | Path, others: str = "a .safetensors checkpoint") -> PoseEdge:
+def load_zoo_model(spec: str | Path, others: str = "a .safetensors checkpoint") -> ZooNetwork:
     """Loads a zoo name or a checkpoint. `others` says what else the caller would take."""
     path = Path(spec)
     if str(spec) in ZOO:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from posefab.compile.maxsum import Skeleton
 from posefab.errors import Refused
 from posefab.model_zoo.layers import PoseTree
+from posefab.model_zoo.network import ZooNetwork, tree_from, tree_settings
 
-FRAME = (720, 576)  # the default camera's width and height
-MULTIPLE = 16  # each side of the input is a multiple of this
+FRAME, MULTIPLE = ZooNetwork.frame, ZooNetwork.multiple
 STRIDE = 4  # pixels in a map cell
 
 
@@ -59,14 +62,15 @@ class Merge(nn.Module):
         return (coarse + fine).relu_()
 
 
-class PoseEdge(nn.Module):
+class PoseEdge(ZooNetwork):
     """RGB pixels from 0 to 255 in, pose candidates out. A layer's number is its stride."""
+
+    kind = "pose-edge"
 
     def __init__(
         self, skeleton: Skeleton, joints: tuple[str, ...], threshold: float | None = None
     ) -> None:
         super().__init__()
-        self.onnx_metadata = {"posefab.pixels": "255"}
         self.stem = Conv(3, 16, 3, stride=2)
         self.down4 = Conv(16, 24, 3, stride=2)
         self.skip4 = Conv(24, 24, 3)
@@ -92,6 +96,13 @@ class PoseEdge(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         poses: Tensor = self.tree(*self.maps(pixels))
         return poses
+
+    def settings(self) -> dict[str, Any]:
+        return tree_settings(self.tree)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> PoseEdge:
+        return cls(*tree_from(settings))
 
     @property
     def backbone(self) -> list[Conv]:

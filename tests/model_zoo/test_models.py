@@ -57,7 +57,7 @@ def test_onnxruntime_runs_it_as_pytorch_does(model):
     session = onnxruntime.InferenceSession(exported.SerializeToString())
     (poses,) = session.run(["poses"], {"pixels": pixels})
     np.testing.assert_allclose(poses, model(torch.tensor(pixels)).detach(), atol=1e-3)
-    keys = {f"posefab.{key}" for key in ("pose", "pixels", "calibration", "widths")}
+    keys = {f"posefab.{key}" for key in ("pose", "pixels", "kind", "calibration", "widths")}
     assert {entry.key for entry in exported.metadata_props} == keys
     with pytest.raises(Refused, match="multiples of 16"):
         export(model, (1, 3, 100, 100))
@@ -91,7 +91,7 @@ def tensors(**metadata):
         ("net.py:make", b"def make(:", "SyntaxError"),
         ("net.py:make", b"make = dict", "returned a dict"),
         ("net.pt", b"", "is a pickle"),
-        ("pose-huge", None, r"zoo name \(pose-edge\)"),
+        ("pose-huge", None, r"zoo name \(.*pose-edge.*\)"),
         ("net.safetensors", None, "There is no file"),
         ("net.safetensors", tensors()[:-1], "is damaged"),
         ("net.safetensors", tensors(), "posefab train did not write it"),
