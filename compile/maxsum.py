@@ -2,6 +2,9 @@
 
 The functions take float tensors on any device. Whole numbers in float32 stay exact below 2**24,
 so the integer reference uses them too. Minus infinity marks a place that is ruled out.
+
+A step (dx, dy) costs `cost_x[dx] + cost_y[dy]`, as under a parabola. For a table, `cost_x` has one
+more axis, and the step costs `cost_x[dy, dx] + cost_y[dy]`.
 """
 
 from __future__ import annotations
@@ -9,16 +12,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from posefab.errors import Refused
+from posefab.runtime.stream import Array
 
 Offsets = tuple[tuple[int, int], ...]  # (dx, dy) of each type of one edge
 PAIRINGS = ("tied", "cartesian")
 MAX_RADIUS = 64
+Costs = TypeVar("Costs", Tensor, Array)
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,14 @@ class Skeleton:
         return tuple(sorted(range(len(self.children)), key=lambda e: -depth[self.children[e]]))
 
 
+class Poses(NamedTuple):
+    """Candidates, best first. Where the score is minus infinity, the rest means nothing."""
+
+    scores: Tensor  # [B, N]
+    cells: Tensor  # [B, N, J, 2], x and y
+    types: Tensor  # [B, N, E]
+
+
 def check_radius(radius: int) -> None:
     if not isinstance(radius, int) or not 0 <= radius <= MAX_RADIUS:
         raise Refused(f"The radius is {radius}.", f"Use a whole number from 0 to {MAX_RADIUS}.")
@@ -107,6 +121,21 @@ def parabola(deformation: Tensor, radius: int) -> tuple[Tensor, Tensor]:
     steps = torch.arange(-radius, radius + 1, dtype=deformation.dtype, device=deformation.device)
     w1, w2, w3, w4 = deformation.unsqueeze(-1).unbind(-2)
     return w1 * steps + w2 * steps**2, w3 * steps + w4 * steps**2
+
+
+def table(deformation: Tensor) -> tuple[Tensor, Tensor]:
+    """The costs of a table [..., dy, dx]."""
+    return deformation, deformation.new_zeros(deformation.shape[:-1])
+
+
+def is_table(cost_x: Costs, cost_y: Costs) -> bool:
+    return cost_x.ndim > cost_y.ndim
+
+
+def step_costs(cost_x: Costs, cost_y: Costs) -> Costs:
+    """The whole cost of each step: [..., dy, dx]."""
+    total: Costs = _by_row(cost_x, cost_y) + cost_y[..., None]
+    return total
 
 
 def max_conv(x: Tensor, cost_x: Tensor, cost_y: Tensor) -> Tensor:
@@ -137,24 +166,50 @@ def best_poses(
     cost_y: Tensor,
     skeleton: Skeleton,
     count: int,
+    shifts: Tensor | None = None,
 ) -> Tensor:
     """The poses at the `count` best local maxima of the root's map: [B, count, 1 + 2J].
 
     The terms are already weighted: `appearance` is [B, J, H, W], `pairwise` [B, E, 2, K, H, W]
     and the costs [E, K, 2 radius + 1]. A row is the score, then x and y of each joint; an unused
     one is (-inf, 0, 0, ...). Ties go to the lowest type, then dy, then dx, and among roots to the
-    first in raster order. The score is differentiable.
+    first in raster order. With `shifts` [B, 2J, H, W], each joint moves by its own dx and dy at
+    its cell. The score and those moves are differentiable.
     """
     terms = (appearance, pairwise, cost_x, cost_y)
-    with torch.no_grad():
-        scores, windows = _ascend(*terms, skeleton)
-        score, roots = _peaks(scores, count)
-        cells, types = _descend(roots, windows, pairwise, cost_x, cost_y, skeleton)
+    score, cells, types = search(*terms, skeleton, count)
     found = score > -math.inf
     if torch.is_grad_enabled() and any(term.requires_grad for term in terms):
-        energy = _energy(cells, types, *terms, skeleton).where(found, 0)
-        score = score + (energy - energy.detach())
-    return torch.cat([score[..., None], (cells.flatten(2) * found[..., None]).to(score.dtype)], -1)
+        total = energy(cells, types, *terms, skeleton).where(found, 0)
+        score = score + (total - total.detach())
+    places = cells.to(score.dtype) if shifts is None else refined(cells, shifts)
+    return torch.cat([score[..., None], places.flatten(2).where(found[..., None], 0)], -1)
+
+
+@torch.no_grad()
+def search(
+    appearance: Tensor,
+    pairwise: Tensor,
+    cost_x: Tensor,
+    cost_y: Tensor,
+    skeleton: Skeleton,
+    count: int,
+) -> Poses:
+    """The cells and types that `best_poses` chooses. `energy` scores them with a gradient."""
+    scores, windows = _ascend(appearance, pairwise, cost_x, cost_y, skeleton)
+    score, roots = _peaks(scores, count)
+    return Poses(score, *_descend(roots, windows, pairwise, cost_x, cost_y, skeleton))
+
+
+def refined(cells: Tensor, shifts: Tensor) -> Tensor:
+    """Cells [B, N, J, 2], each plus the dx and dy that `shifts` [B, 2J, H, W] holds for it."""
+    batch, joint = (torch.arange(cells.shape[axis], device=cells.device) for axis in (0, 2))
+    pairs = torch.unflatten(shifts, 1, (-1, 2))
+    return cells + pairs[batch[:, None, None], joint, :, cells[..., 1], cells[..., 0]]
+
+
+def _by_row(cost_x: Costs, cost_y: Costs) -> Costs:
+    return cost_x if is_table(cost_x, cost_y) else cost_x[..., None, :]
 
 
 def _ascend(
@@ -206,8 +261,14 @@ def _message(windows: Tensor, from_parent: Tensor, cost_x: Tensor, cost_y: Tenso
 
 
 def _transform(padded: Tensor, cost_x: Tensor, cost_y: Tensor) -> Tensor:
-    """A parabola separates: one sweep along the rows and one down the columns."""
-    return _sweep(_sweep(padded, cost_x, -1), cost_y, -2)
+    """A parabola separates: one sweep along the rows and one down the columns. A table
+    takes a sweep for each of its rows.
+    """
+    if not is_table(cost_x, cost_y):
+        return _sweep(_sweep(padded, cost_x, -1), cost_y, -2)
+    height = padded.shape[-2] - cost_y.shape[-1] + 1
+    rows = enumerate(step_costs(cost_x, cost_y).unbind(-2))
+    return reduce(torch.maximum, (_sweep(padded.narrow(-2, i, height), r, -1) for i, r in rows))
 
 
 def _sweep(padded: Tensor, cost: Tensor, axis: int) -> Tensor:
@@ -251,7 +312,7 @@ def _descend(
         parent = cells[:, :, skeleton.parents[child]]
         x, y = parent.unbind(-1)
         patches = windows[e].unfold(2, side, 1).unfold(3, side, 1)[batch, :, y, x]
-        options = patches - cost_x[e, :, None, :] - cost_y[e, :, :, None]
+        options = patches - _by_row(cost_x[e], cost_y[e]) - cost_y[e, :, :, None]
         best = (options + pairwise[:, e, 1][batch, :, y, x][..., None, None]).flatten(2).argmax(-1)
         types[:, :, e] = best // side**2
         step = torch.stack([best % side, best // side % side], -1)
@@ -260,7 +321,7 @@ def _descend(
     return cells, types
 
 
-def _energy(
+def energy(
     cells: Tensor,
     types: Tensor,
     appearance: Tensor,
@@ -284,5 +345,5 @@ def _energy(
         from_child = beliefs[..., 0, :].amax(-1)
     step = ends[..., 0, :] - ends[..., 1, :] - cells.new_tensor(skeleton.offsets)[edge, types]
     dx, dy = (step + skeleton.radius).clamp(0, 2 * skeleton.radius).unbind(-1)
-    cost = cost_x[edge, types, dx] + cost_y[edge, types, dy]
+    cost = step_costs(cost_x, cost_y)[edge, types, dy, dx]
     return seen.sum(-1) + (from_child + from_parent - cost).sum(-1)

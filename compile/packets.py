@@ -8,6 +8,7 @@ import numpy as np
 
 from posefab.compile.graph import Graph, Terminal
 from posefab.compile.ops.source import Input
+from posefab.compile.ops.tree import Tree
 from posefab.compile.preprocessing import Preprocessing
 from posefab.runtime.stream import Array, Packet, Port
 
@@ -50,4 +51,5 @@ def _port(graph: Graph, terminal: Terminal, preprocessing: Preprocessing | None)
         scale, offset = preprocessing.coefficients(channels)
     shape = height, width, channels
     in_onnx = terminal.layout, terminal.sides, terminal.interleaved
-    return Port(terminal.name, shape, format.bits, format.signed, scale, offset, *in_onnx)
+    steps = node.op.cell_steps if isinstance(node.op, Tree) else 1
+    return Port(terminal.name, shape, format.bits, format.signed, scale, offset, *in_onnx, steps)

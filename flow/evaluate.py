@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
+import torch
 from torch import Tensor
 
 from posefab.compile.graph import Graph
 from posefab.compile.graph_file import load_graph
 from posefab.compile.lower import lower
 from posefab.compile.onnx_import import import_onnx, load_onnx
+from posefab.compile.ops.tree import Tree
 from posefab.compile.passes.fit_camera import without_camera
 from posefab.compile.preprocessing import Preprocessing
 from posefab.compile.reference import check_device, layers
@@ -95,9 +98,12 @@ class _Network:
     def score(self, graph: Graph, dataset: Dataset, device: str) -> metrics.Accuracy:
         tree = next(output.node for output in graph.outputs if output.name == self.pose.output)
 
+        steps = cast(Tree, graph[tree].op).cell_steps
+
         def candidates(rgb: Tensor) -> Tensor:
             pixels = (rgb if self.camera.channel_order == "rgb" else rgb.flip(1)).to(device)
-            return next(y for node, y, _ in layers(graph, [pixels]) if node.name == tree)[0].cpu()
+            rows = next(y for node, y, _ in layers(graph, [pixels]) if node.name == tree)[0].cpu()
+            return torch.cat([rows[..., :1], rows[..., 1:] / steps], -1)
 
         # Every map must keep a whole number of cells, down to the coarsest.
         coarsest = min(node.shape.height for node in graph.nodes if node.name != tree)

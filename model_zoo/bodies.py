@@ -1,6 +1,6 @@
 """Our layers in standard ONNX operators, so that any runtime can run an exported file.
 
-A body depends on its node's attributes alone, and serves any batch and map size.
+A body depends on its node's attributes and number of inputs alone. It serves any batch and size.
 """
 
 from __future__ import annotations
@@ -62,12 +62,12 @@ class Body:
         return self._constants[key]
 
 
-def function(operator: str, attributes: Mapping[str, Any], overload: str) -> onnx.FunctionProto:
-    """The function that a node of ours with these attributes calls."""
+def function(
+    operator: str, count: int, attributes: Mapping[str, Any], overload: str
+) -> onnx.FunctionProto:
+    """The function that a node of ours with `count` inputs and these attributes calls."""
     op, write = Body(), WRITERS[operator]
-    inputs = [
-        name for name in inspect.signature(write).parameters if name not in ("op", *attributes)
-    ]
+    inputs = list(inspect.signature(write).parameters)[1 : 1 + count]
     result = write(op, *inputs, **attributes)
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_function(
@@ -75,30 +75,33 @@ def function(operator: str, attributes: Mapping[str, Any], overload: str) -> onn
     )
 
 
-def _max_conv(op: Body, x: str, deformation: str, *, radius: int) -> str:
-    return _transform(op, op.surround(x, radius), _parabola(op, deformation, radius), radius)
+def _max_conv(op: Body, x: str, deformation: str, *, radius: int, tables: int = 0) -> str:
+    return _transform(op, op.surround(x, radius), _costs(op, deformation, radius, tables), radius)
 
 
 def _part_to_part(
     op: Body, child: str, pairwise: str, pairwise_weights: str, deformation: str,
-    *, offsets: Sequence[int], radius: int, pairing: str,
+    *, offsets: Sequence[int], radius: int, pairing: str, tables: int = 0,
 ) -> str:  # fmt: skip
     edge = Edge(_pairs(offsets), radius, pairing)
     from_child, from_parent = _weighted_parts(op, pairwise, pairwise_weights, 2)
     windows = _windows(op, child, from_child, edge)
-    return _message(op, windows, from_parent, _parabola(op, deformation, radius), radius)
+    return _message(op, windows, from_parent, _costs(op, deformation, radius, tables), radius)
 
 
 def _pose_tree(
     op: Body, appearance: str, pairwise: str,
     appearance_weights: str, pairwise_weights: str, deformation: str,
+    shifts: str | None = None,
     *, parents: Sequence[int], offsets: Sequence[int], radius: int, pairing: str, candidates: int,
+    tables: int = 0,
 ) -> str:  # fmt: skip
     by_edge = np.reshape(offsets, (len(parents) - 1, -1)).tolist()
     tree = Skeleton(tuple(parents), tuple(map(_pairs, by_edge)), radius, pairing)
     scores = _weighted_parts(op, appearance, appearance_weights, len(parents))
     beliefs = _weighted_parts(op, pairwise, pairwise_weights, 2 * len(tree.edges))
-    costs = [_parabola(op, op("Gather", deformation, e), radius) for e in range(len(tree.edges))]
+    kernels = [op("Gather", deformation, e) for e in range(len(tree.edges))]
+    costs = [_costs(op, kernel, radius, tables) for kernel in kernels]
     windows = {}
     for e in tree.order:
         child = tree.children[e]
@@ -114,8 +117,11 @@ def _pose_tree(
         cells[child] = _backtrack(
             op, parent, windows[e], beliefs[2 * e + 1], costs[e], tree.edges[e]
         )
-    rows = op("Concat", *(cells[joint] for joint in range(len(parents))), axis=2)
-    rows = op("Where", op("Greater", score, NEVER), op("CastLike", rows, ZERO), ZERO)
+    places = [op("CastLike", cells[joint], ZERO) for joint in range(len(parents))]
+    for joint, own in enumerate(op.parts(shifts, len(parents), 1) if shifts else ()):
+        move = op("Reshape", _patches(op, own, cells[joint], 1), [0, 0, 2])
+        places[joint] = op("Add", places[joint], move)
+    rows = op("Where", op("Greater", score, NEVER), op("Concat", *places, axis=2), ZERO)
     return op("Concat", score, rows, axis=2)
 
 
@@ -137,6 +143,11 @@ def _weighted_parts(op: Body, maps: str, weights: str, count: int) -> list[str]:
         op("Where", op("Equal", part, NEVER), NEVER, op("Mul", part, factor))
         for part, factor in zip(op.parts(maps, count, 1), factors, strict=True)
     ]
+
+
+def _costs(op: Body, deformation: str, radius: int, tables: int) -> tuple[str, ...]:
+    """What a step costs: a table, or the sum of a parabola's two halves."""
+    return (deformation,) if tables else _parabola(op, deformation, radius)
 
 
 def _parabola(op: Body, deformation: str, radius: int) -> tuple[str, str]:
@@ -164,16 +175,20 @@ def _windows(op: Body, child: str, from_child: str, edge: Edge) -> str:
     return op("Concat", *views, axis=1)
 
 
-def _transform(op: Body, maps: str, costs: tuple[str, str], radius: int) -> str:
-    for axis, cost in zip((-1, -2), costs, strict=True):
-        prices = enumerate(op.parts(cost, 2 * radius + 1, axis))
-        maps = op(
-            "Max", *(op("Sub", op.trim(maps, {axis: (i, 2 * radius - i)}), p) for i, p in prices)
-        )
-    return maps
+def _transform(op: Body, maps: str, costs: tuple[str, ...], radius: int) -> str:
+    if len(costs) == 2:
+        return _sweep(op, _sweep(op, maps, costs[0], -1, radius), costs[1], -2, radius)
+    rows = enumerate(op.parts(costs[0], 2 * radius + 1, -2))
+    swept = [_sweep(op, op.trim(maps, {-2: (i, 2 * radius - i)}), r, -1, radius) for i, r in rows]
+    return op("Max", *swept)
 
 
-def _message(op: Body, windows: str, from_parent: str, costs: tuple[str, str], radius: int) -> str:
+def _sweep(op: Body, maps: str, cost: str, axis: int, radius: int) -> str:
+    prices = enumerate(op.parts(cost, 2 * radius + 1, axis))
+    return op("Max", *(op("Sub", op.trim(maps, {axis: (i, 2 * radius - i)}), p) for i, p in prices))
+
+
+def _message(op: Body, windows: str, from_parent: str, costs: tuple[str, ...], radius: int) -> str:
     return op("ReduceMax", op("Add", _transform(op, windows, costs, radius), from_parent), [1])
 
 
@@ -192,11 +207,13 @@ def _peaks(op: Body, scores: str, count: int) -> tuple[str, str]:
 
 
 def _backtrack(
-    op: Body, parent: str, windows: str, from_parent: str, costs: tuple[str, str], edge: Edge
+    op: Body, parent: str, windows: str, from_parent: str, costs: tuple[str, ...], edge: Edge
 ) -> str:
     """The child's cells [B, N, 2] for its parent's."""
     side = 2 * edge.radius + 1
-    options = op("Sub", op("Sub", _patches(op, windows, parent, side), costs[0]), costs[1])
+    options = _patches(op, windows, parent, side)
+    for cost in costs:
+        options = op("Sub", options, cost)
     options = op("Reshape", op("Add", options, _patches(op, from_parent, parent, 1)), [0, 0, -1])
     steps = range(-edge.radius, edge.radius + 1)
     moves = [(x + dx, y + dy) for x, y in edge.offsets for dy in steps for dx in steps]

@@ -114,9 +114,10 @@ def _function_bodies(model: ir.Model) -> list[onnx.FunctionProto]:
     for node in model.graph.all_nodes():
         if node.domain == DOMAIN:
             attributes = {name: node.attributes[name].value for name in sorted(node.attributes)}
-            key = f"{node.op_type}{attributes}"
+            call = node.op_type, len(node.inputs), attributes
+            key = str(call)
             if key not in functions:
-                functions[key] = bodies.function(node.op_type, attributes, f"n{len(functions)}")
+                functions[key] = bodies.function(*call, f"n{len(functions)}")
             node.overload = functions[key].overload
     return list(functions.values())
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -22,48 +23,84 @@ POSE_KEY = "posefab.pose"
 STIFFNESS = 0.05  # the first cost of a squared step
 
 
-class MaxConv2d(nn.Module):
-    """y[l] = the most of x[l + d] - h(d) within `radius`, with a learned parabola h a channel."""
+Layer = TypeVar("Layer", bound="Deformable")
 
-    def __init__(self, channels: int, radius: int) -> None:
+
+class Deformable(nn.Module):
+    """A layer with kernels: parabolas [..., 4] or, with `tables`, a cost for each (dy, dx)."""
+
+    def __init__(self, kernels: tuple[int, ...], radius: int, tables: bool) -> None:
         super().__init__()
         maxsum.check_radius(radius)
-        self.radius = radius
-        self.deformation = _parabolas(channels)
+        self.radius, self.tables = radius, False
+        first = torch.tensor([0, STIFFNESS, 0, STIFFNESS])
+        self.deformation = nn.Parameter(first.repeat(*kernels, 1))
+        if tables:
+            self._tabulate()
+
+    def with_tables(self: Layer) -> Layer:
+        """A copy whose kernels are tables, which start with the costs that these have."""
+        layer = copy.deepcopy(self)
+        layer._tabulate()
+        return layer
+
+    def costs(self) -> tuple[Tensor, Tensor]:
+        """The kernels, as `compile.maxsum` takes them."""
+        if self.tables:
+            return maxsum.table(self.deformation)
+        return maxsum.parabola(self.deformation, self.radius)
+
+    def _tabulate(self) -> None:
+        self.deformation = nn.Parameter(maxsum.step_costs(*self.costs()).detach())
+        self.tables = True
+
+    def _attributes(self, *edges: Edge) -> dict[str, Any]:
+        kernels = {"radius": self.radius} | ({"tables": 1} if self.tables else {})
+        offsets = [number for edge in edges for pair in edge.offsets for number in pair]
+        return {"offsets": offsets, **kernels, "pairing": edges[0].pairing} if edges else kernels
+
+
+class MaxConv2d(Deformable):
+    """y[l] = the most of x[l + d] - h(d) within `radius`, with a learned kernel h a channel."""
+
+    def __init__(self, channels: int, radius: int, tables: bool = False) -> None:
+        super().__init__((channels,), radius, tables)
 
     def forward(self, x: Tensor) -> Tensor:
         _check_maps(self, x=(x, len(self.deformation)))
         if torch.onnx.is_in_onnx_export():
-            return _node("MaxConv2d", [x, self.deformation], {"radius": self.radius}, x.shape)
-        return maxsum.max_conv(x, *maxsum.parabola(self.deformation, self.radius))
+            return _node("MaxConv2d", [x, self.deformation], self._attributes(), x.shape)
+        return maxsum.max_conv(x, *self.costs())
 
 
-class PartToPart(nn.Module):
+class PartToPart(Deformable):
     """One edge: the best score of a child's subtree, for each place of its parent.
 
     `offsets` holds the (dx, dy) of each of K types, child minus parent, in cells.
     """
 
     def __init__(
-        self, offsets: Sequence[tuple[int, int]], radius: int, pairing: str = "tied"
+        self,
+        offsets: Sequence[tuple[int, int]],
+        radius: int,
+        pairing: str = "tied",
+        tables: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__((len(offsets),), radius, tables)
         self.edge = Edge(tuple(offsets), radius, pairing)
         self.pairwise_weights = nn.Parameter(torch.ones(2))
-        self.deformation = _parabolas(len(offsets))
 
     def forward(self, child: Tensor, pairwise: Tensor) -> Tensor:
         """[B, 1, H, W] and [B, 2K, H, W] (K maps of the child, K of the parent) to [B, 1, H, W]."""
         _check_maps(self, child=(child, 1), pairwise=(pairwise, 2 * len(self.edge.offsets)))
         if torch.onnx.is_in_onnx_export():
             inputs = [child, pairwise, self.pairwise_weights, self.deformation]
-            return _node("PartToPart", inputs, _attributes(self.edge), child.shape)
+            return _node("PartToPart", inputs, self._attributes(self.edge), child.shape)
         weighted = _weigh(_split(pairwise, 2), self.pairwise_weights[:, None])
-        costs = maxsum.parabola(self.deformation, self.edge.radius)
-        return maxsum.message(child[:, 0], weighted, *costs, self.edge)[:, None]
+        return maxsum.message(child[:, 0], weighted, *self.costs(), self.edge)[:, None]
 
 
-class PoseTree(nn.Module):
+class PoseTree(Deformable):
     """A whole tree with backtracking: appearance and pairwise maps in, pose candidates out.
 
     `appearance` is [B, J, H, W]. `pairwise` is [B, E * 2 * K, H, W], by edge, then end (child,
@@ -76,9 +113,10 @@ class PoseTree(nn.Module):
         candidates: int = 8,
         joints: Sequence[str] | None = None,
         threshold: float | None = None,
+        tables: bool = False,
     ) -> None:
-        super().__init__()
         count = len(skeleton.parents)
+        super().__init__((count - 1, skeleton.types), skeleton.radius, tables)
         self.skeleton, self.candidates, self.threshold = skeleton, candidates, threshold
         self.joints = tuple(joints or (f"joint_{joint}" for joint in range(count)))
         if not len(self.joints) == len(set(self.joints)) == count:
@@ -90,17 +128,21 @@ class PoseTree(nn.Module):
             raise Refused(f"The tree is to return {candidates} candidates.", "Ask for one or more.")
         self.appearance_weights = nn.Parameter(torch.ones(count))
         self.pairwise_weights = nn.Parameter(torch.ones(count - 1, 2))
-        self.deformation = _parabolas(count - 1, skeleton.types)
 
-    def forward(self, appearance: Tensor, pairwise: Tensor) -> Tensor:
+    def forward(self, appearance: Tensor, pairwise: Tensor, shifts: Tensor | None = None) -> Tensor:
         """[B, candidates, 1 + 2J], best first: a differentiable score, then x and y in cells.
 
-        A row that holds no candidate is (-inf, 0, 0, ...).
+        A row that holds no candidate is (-inf, 0, 0, ...). `shifts` [B, 2J, H, W] holds dx and dy
+        of each joint in cells: a joint found at a cell is reported that far from it.
         """
         self._check(appearance, pairwise)
+        if shifts is not None:
+            joints = len(self.joints)
+            _check_maps(self, appearance=(appearance, joints), shifts=(shifts, 2 * joints))
         if torch.onnx.is_in_onnx_export():
-            return self._as_node(appearance, pairwise)
-        return maxsum.best_poses(*self.terms(appearance, pairwise), self.skeleton, self.candidates)
+            return self._as_node(appearance, pairwise, shifts)
+        terms = self.terms(appearance, pairwise)
+        return maxsum.best_poses(*terms, self.skeleton, self.candidates, shifts)
 
     def root_scores(self, appearance: Tensor, pairwise: Tensor) -> Tensor:
         """The best pose's score for each place of the root: [B, H, W], differentiable."""
@@ -113,6 +155,7 @@ class PoseTree(nn.Module):
         pairwise: Tensor,
         threshold: float | None = None,
         overlap: float = 0.5,
+        shifts: Tensor | None = None,
     ) -> list[Tensor]:
         """For each picture, the candidates [N, 1 + 2J] that are people, best first.
 
@@ -122,7 +165,7 @@ class PoseTree(nn.Module):
         least = next(t for t in (threshold, self.threshold, -math.inf) if t is not None)
         return [
             rows[list(select(rows.numpy(force=True), least, overlap))]
-            for rows in self(appearance, pairwise)
+            for rows in self(appearance, pairwise, shifts)
         ]
 
     def terms(self, appearance: Tensor, pairwise: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -132,30 +175,28 @@ class PoseTree(nn.Module):
             _weigh(
                 _split(pairwise, *self.pairwise_weights.shape), self.pairwise_weights[..., None]
             ),
-            *maxsum.parabola(self.deformation, self.skeleton.radius),
+            *self.costs(),
         )
 
     def _check(self, appearance: Tensor, pairwise: Tensor) -> None:
         maps = self.pairwise_weights.numel() * self.skeleton.types
         _check_maps(self, appearance=(appearance, len(self.joints)), pairwise=(pairwise, maps))
 
-    def _as_node(self, appearance: Tensor, pairwise: Tensor) -> Tensor:
+    def _as_node(self, appearance: Tensor, pairwise: Tensor, shifts: Tensor | None) -> Tensor:
         inputs = [
             appearance,
             pairwise,
             self.appearance_weights,
             self.pairwise_weights,
             self.deformation,
+            *([] if shifts is None else [shifts]),
         ]
         own = {"parents": list(self.skeleton.parents), "candidates": self.candidates}
         shape = (appearance.shape[0], self.candidates, 1 + 2 * len(self.joints))
         threshold = None if self.threshold in (None, -math.inf) else self.threshold
         pose = json.dumps({"joints": self.joints, "threshold": threshold})
-        return _node("PoseTree", inputs, _attributes(self.skeleton) | own, shape, {POSE_KEY: pose})
-
-
-def _parabolas(*shape: int) -> nn.Parameter:
-    return nn.Parameter(torch.tensor([0, STIFFNESS, 0, STIFFNESS]).repeat(*shape, 1))
+        attributes = self._attributes(*self.skeleton.edges) | own
+        return _node("PoseTree", inputs, attributes, shape, {POSE_KEY: pose})
 
 
 def _split(maps: Tensor, *groups: int) -> Tensor:
@@ -177,12 +218,6 @@ def _check_maps(layer: nn.Module, **inputs: tuple[Tensor, int]) -> None:
                 f"{type(layer).__name__} was given {name} of shape {list(maps.shape)}.",
                 f"It takes [B, {channels}, H, W], with the same B, H and W in every input.",
             )
-
-
-def _attributes(links: Edge | Skeleton) -> dict[str, Any]:
-    edges = links.edges if isinstance(links, Skeleton) else (links,)
-    offsets = [number for edge in edges for pair in edge.offsets for number in pair]
-    return {"offsets": offsets, "radius": links.radius, "pairing": links.pairing}
 
 
 def _node(

@@ -35,6 +35,7 @@ class Port:
     # channels lie together for each pixel there.
     sides: tuple[int, ...] | None = None
     interleaved: int = 1
+    cell_steps: int = 1  # in poses, the integer coordinate of one cell
 
     def __post_init__(self) -> None:
         if not 1 <= self.bits <= (32 if self.signed else 31):
@@ -83,7 +84,7 @@ class Port:
         return groups.swapaxes(0, 1).astype(np.float32, order="C").reshape(self.onnx_shape)
 
     def _real_poses(self, records: Array) -> NDArray[np.float32]:
-        real = records.astype(np.float32)
+        real = records.astype(np.float32) / np.float32(self.cell_steps)
         scores = records[:, 0]
         real[:, 0] = scores * float(self.scale[0]) + self.offset[0]
         real[scores == self.lowest, 0] = -np.inf

@@ -20,19 +20,25 @@ def fuse_heads(graph: Graph) -> Graph:
 
 
 def _fuse(graph: Graph, node: Node) -> Changes | None:
-    if not isinstance(node.op, Tree) or node.op.heads.groups == 1:
+    if not isinstance(node.op, Tree) or not node.op.selects:
         return None
-    maps = graph[node.inputs[0]]
-    sources = graph.sources(maps) if isinstance(maps.op, Concat) else ()
+    sources = _joined(graph, graph[node.inputs[0]])
     heads = [head.op for head in sources if isinstance(head.op, Conv) and _is_linear_1x1(head)]
-    if len(heads) == 2 and sources[0].inputs == sources[1].inputs:
+    if len(heads) < len(sources) or len({head.inputs for head in sources}) > 1:
+        count = node.op.heads.outputs
+        joined, inputs = Conv(np.eye(count)[:, None, None, :], np.zeros(count)), node.inputs
+    else:
         weights = np.concatenate([head.weights for head in heads])
         joined, inputs = Conv(weights, np.concatenate([h.bias for h in heads])), sources[0].inputs
-    else:
-        count = maps.shape.channels
-        joined, inputs = Conv(np.eye(count)[:, None, None, :], np.zeros(count)), node.inputs
     tree = replace(node.op, heads=scaled_outputs(joined, node.op.heads))
     return {node.name: replace(node, op=tree, inputs=inputs)}
+
+
+def _joined(graph: Graph, maps: Node) -> list[Node]:
+    """The layers whose channels lie side by side in `maps`."""
+    if not isinstance(maps.op, Concat) or maps.relu:
+        return [maps]
+    return [part for source in graph.sources(maps) for part in _joined(graph, source)]
 
 
 def _is_linear_1x1(node: Node) -> bool:

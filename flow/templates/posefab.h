@@ -68,6 +68,7 @@ static inline uint32_t posefab_frame_counter(const uint8_t *packet) {
 #define POSEFAB_POSES (&posefab_outputs[{{ index }}])
 #define POSEFAB_CANDIDATES {{ port.shape[0] }}
 #define POSEFAB_JOINTS {{ pose.joints | length }}
+#define POSEFAB_CELL_STEPS {{ port.cell_steps }} /* the integer coordinate of one cell */
 #define POSEFAB_NO_POSE ({{ port.lowest }}) /* the integer score of an unused row */
 #define POSEFAB_THRESHOLD ({{ [pose.threshold, -1e300] | max }})
 static const char *const posefab_joint_names[] = {{ "{" }}
@@ -84,8 +85,8 @@ static inline double posefab_score(const uint8_t *packet, uint32_t candidate) {
 /* A joint's x (axis 0) or y (axis 1), in the frame's pixels. */
 static inline double posefab_joint(const uint8_t *packet, uint32_t candidate, uint32_t joint,
                                    uint32_t axis) {
-    const int32_t cell = posefab_integer(packet, POSEFAB_POSES, candidate, 1 + 2 * joint + axis, 0);
-    return (cell + 0.5) * {{ pose.stride * manifest.camera.shrink }} - 0.5;
+    const double steps = posefab_integer(packet, POSEFAB_POSES, candidate, 1 + 2 * joint + axis, 0);
+    return (steps / POSEFAB_CELL_STEPS + 0.5) * {{ pose.stride * manifest.camera.shrink }} - 0.5;
 }
 {% endif %}
 

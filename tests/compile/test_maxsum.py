@@ -33,6 +33,8 @@ def random_case(seed, *, whole=True):
     for term in (appearance, pairwise):
         term[torch.tensor(rng.random(term.shape) < 0.1)] = -math.inf
     cost_x, cost_y = values(2, joints - 1, types, 2 * radius + 1)
+    if seed % 3 == 2:
+        cost_x = values(*cost_y.shape, 2 * radius + 1)  # tables
     return appearance, pairwise, cost_x.clone(), cost_y.clone(), skeleton
 
 
@@ -43,7 +45,8 @@ def best_link(pairwise, cost_x, cost_y, skeleton, e, child, parent):
         dx, dy = (child[i] - parent[i] - skeleton.offsets[e][k][i] for i in (0, 1))
         if max(abs(dx), abs(dy)) <= radius and (a == k or skeleton.pairing == "cartesian"):
             score = pairwise[e, 0, a, child[1], child[0]] + pairwise[e, 1, k, parent[1], parent[0]]
-            score -= cost_x[e, k, dx + radius] + cost_y[e, k, dy + radius]
+            row = cost_x[e, k] if cost_x.ndim == 3 else cost_x[e, k, dy + radius]
+            score -= row[dx + radius] + cost_y[e, k, dy + radius]
             best = min(best, (-score, (k, dy, dx)))
     return -best[0], best[1]
 
@@ -109,6 +112,31 @@ def test_the_looked_up_gradient_equals_that_of_the_dense_pass(seed):
     gradients = (torch.autograd.grad(s[s.isfinite()].sum(), terms) for s in (sparse, dense))
     for ours, theirs in zip(*gradients, strict=True):
         torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_shifts_move_each_joint_and_leave_the_scores(seed):
+    appearance, *_ = case = random_case(seed)
+    torch.manual_seed(seed)
+    shifts = torch.randn(2, 2 * appearance.shape[1], *appearance.shape[2:], dtype=torch.float64)
+    expected = maxsum.best_poses(*case, 3)
+    for b, rows in enumerate(expected):
+        for row in (row for row in rows if row[0].isfinite()):
+            for joint, (x, y) in enumerate(row[1:].reshape(-1, 2).long().tolist()):
+                row[1 + 2 * joint : 3 + 2 * joint] += shifts[b, 2 * joint : 2 * joint + 2, y, x]
+    assert torch.equal(maxsum.best_poses(*case, 3, shifts), expected)
+
+
+def test_max_conv_with_a_table_equals_the_literal_window():
+    torch.manual_seed(0)
+    x, table = torch.randn(2, 3, 4, 6), torch.randn(3, 5, 5)
+    got = maxsum.max_conv(x, *maxsum.table(table))
+    for b, c, row, column in np.ndindex(*x.shape):
+        assert got[b, c, row, column] == max(
+            x[b, c, row + dy, column + dx] - table[c, dy + 2, dx + 2]
+            for dy, dx in itertools.product(range(-2, 3), repeat=2)
+            if 0 <= row + dy < 4 and 0 <= column + dx < 6
+        )
 
 
 def test_max_conv_equals_the_literal_window():

@@ -28,6 +28,9 @@ class Everything(nn.Module):
         self.cartesian = PoseTree(Skeleton((-1, 0, 0), offsets, 2, "cartesian"), 40)
         self.spread = MaxConv2d(12, 2)
         self.link = PartToPart(offsets[0], 0, "cartesian")
+        self.learned = self.tied.with_tables()
+        self.learned_spread = MaxConv2d(12, 1, tables=True)
+        self.learned_link = PartToPart(offsets[0], 2, tables=True)
         torch.manual_seed(0)
         for parameter in self.parameters():
             parameter.data = torch.randint(-1, 3, parameter.shape).float()
@@ -38,6 +41,10 @@ class Everything(nn.Module):
             "cartesian": self.cartesian(maps[:, :3], maps[:, 4:]),
             "spread": self.spread(maps),
             "link": self.link(maps[:, :1], maps[:, 1:5]),
+            "refined": self.tied(maps[:, :3], maps[:, 4:], maps[:, 2:8].clamp(min=-3) / 4),
+            "learned": self.learned(maps[:, :3], maps[:, 4:]),
+            "learned_spread": self.learned_spread(maps),
+            "learned_link": self.learned_link(maps[:, :1], maps[:, 1:5]),
         }
 
 
@@ -52,7 +59,7 @@ def test_our_layers_stay_single_nodes_of_a_valid_file(everything):
     _, model, _ = everything
     onnx.checker.check_model(model, full_check=True)
     ours = [node.op_type for node in model.graph.node if node.domain == "posefab"]
-    assert ours == ["PoseTree", "PoseTree", "MaxConv2d", "PartToPart"]
+    assert ours == ["PoseTree", "PoseTree", "MaxConv2d", "PartToPart"] * 2
     assert {node.domain for function in model.functions for node in function.node} == {""}
     pose = {entry.key: entry.value for entry in model.metadata_props}["posefab.pose"]
     assert json.loads(pose) == {"joints": ["a", "b", "c"], "threshold": 2.5}
