@@ -97,6 +97,13 @@ def open_model(
     if isinstance(spec, str | Path) and Path(spec).suffix.lower() == ".onnx":
         return _from_onnx(Path(spec), framing, input_shape, samples)
     module = load_model(spec) if isinstance(spec, str | Path) else spec
+    if isinstance(module, ZooNetwork) and module.input_shapes:
+        if input_shape is not None or framing != Framing():
+            raise Refused(
+                f"The inputs of {module.kind} are crops of fixed sizes, which the host cuts.",
+                "Leave out --input-shape, --frame and --shrink.",
+            )
+        return Model(export(module, *module.input_shapes), module, framing)
     if input_shape is None and isinstance(module, ZooNetwork):
         framing = framing.for_zoo(type(module))
         input_shape = framing.input_shape(module.multiple)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from posefab.compile.maxsum import Edge, Skeleton
+from posefab.model_zoo.hog_bodies import forest_body, hog_body
 from posefab.model_zoo.layers import DOMAIN
 
 OPSET = 20
@@ -129,6 +130,8 @@ WRITERS: dict[str, Callable[..., str]] = {
     "MaxConv2d": _max_conv,
     "PartToPart": _part_to_part,
     "PoseTree": _pose_tree,
+    "Hog": hog_body,
+    "Forest": forest_body,
 }
 
 

@@ -69,7 +69,7 @@ class MaxConv2d(Deformable):
     def forward(self, x: Tensor) -> Tensor:
         _check_maps(self, x=(x, len(self.deformation)))
         if torch.onnx.is_in_onnx_export():
-            return _node("MaxConv2d", [x, self.deformation], self._attributes(), x.shape)
+            return onnx_node("MaxConv2d", [x, self.deformation], self._attributes(), x.shape)
         return maxsum.max_conv(x, *self.costs())
 
 
@@ -95,7 +95,7 @@ class PartToPart(Deformable):
         _check_maps(self, child=(child, 1), pairwise=(pairwise, 2 * len(self.edge.offsets)))
         if torch.onnx.is_in_onnx_export():
             inputs = [child, pairwise, self.pairwise_weights, self.deformation]
-            return _node("PartToPart", inputs, self._attributes(self.edge), child.shape)
+            return onnx_node("PartToPart", inputs, self._attributes(self.edge), child.shape)
         weighted = _weigh(_split(pairwise, 2), self.pairwise_weights[:, None])
         return maxsum.message(child[:, 0], weighted, *self.costs(), self.edge)[:, None]
 
@@ -196,7 +196,7 @@ class PoseTree(Deformable):
         threshold = None if self.threshold in (None, -math.inf) else self.threshold
         pose = json.dumps({"joints": self.joints, "threshold": threshold})
         attributes = self._attributes(*self.skeleton.edges) | own
-        return _node("PoseTree", inputs, attributes, shape, {POSE_KEY: pose})
+        return onnx_node("PoseTree", inputs, attributes, shape, {POSE_KEY: pose})
 
 
 def _split(maps: Tensor, *groups: int) -> Tensor:
@@ -220,7 +220,7 @@ def _check_maps(layer: nn.Module, **inputs: tuple[Tensor, int]) -> None:
             )
 
 
-def _node(
+def onnx_node(
     operator: str,
     inputs: Sequence[Tensor],
     attributes: dict[str, Any],

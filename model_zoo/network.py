@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 
 from posefab.compile.maxsum import Skeleton
 from posefab.errors import Refused
@@ -27,7 +27,9 @@ class Kind(NamedTuple):
 
 
 KINDS = {
+    "label-grid": Kind("label_grid", "LabelGrid", "label_grid_training"),
     "pose-edge": Kind("pose_edge", "PoseEdge", "training"),
+    "pose-alexnet": Kind("alexnet.network", "PoseAlexNet", "alexnet.training"),
 }
 
 
@@ -38,10 +40,19 @@ class ZooNetwork(nn.Module, abc.ABC):
     frame: ClassVar[tuple[int, int]] = (720, 576)  # the default camera's width and height
     longer_side: ClassVar[int] = 256  # the default shrink brings a frame down to this
     multiple: ClassVar[int] = 16  # each side of the input is a multiple of this
+    input_shapes: ClassVar[tuple[tuple[int, ...], ...]] = ()  # if it takes crops, not a frame
 
     def __init__(self) -> None:
         super().__init__()
         self.onnx_metadata = {"posefab.pixels": "255", "posefab.kind": self.kind}
+
+    def check_input(self, pixels: Tensor) -> None:
+        shape = list(pixels.shape)
+        if len(shape) != 4 or shape[1] != 3 or any(side % self.multiple for side in shape[2:]):
+            raise Refused(
+                f"{self.kind} cannot take an input of shape {shape}.",
+                f"Give [B, 3, H, W] with H and W multiples of {self.multiple}, such as 1,3,192,240.",
+            )
 
     @abc.abstractmethod
     def settings(self) -> dict[str, Any]:

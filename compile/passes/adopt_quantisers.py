@@ -22,19 +22,30 @@ def _adopt(graph: Graph, node: Node) -> Changes | None:
     # A table stays only to clip to a range that is not the whole of a format's.
     rest = [] if levels.fills_format else [kept]
     origin = graph[node.inputs[0]]
-    alone = graph.uses(origin.name) == 1
     # These only choose among values, which gives the same before a rounding as after it.
     while not (origin.op.rounds or origin.op.has_weights):
         origin = graph[origin.inputs[0]]
-        alone &= graph.uses(origin.name) == 1
     if _waiting(origin):
         return None  # until that one has been adopted
     if origin.hint.format == levels.format:
         return {node.name: rest}
-    if origin.pinned or not alone:
+    if origin.pinned or not _always_rounded(graph, origin, levels):
         return {node.name: kept}
     pinned = replace(origin, hint=replace(hint, fine=origin.hint.fine))
     return {origin.name: pinned, node.name: rest}
+
+
+def _always_rounded(graph: Graph, node: Node, levels: Levels) -> bool:
+    """Whether every use of a node's values passes through this same rounding."""
+    readers = graph.readers[node.name]
+    return graph.uses(node.name) == len(readers) and all(
+        _waiting(reader) == levels
+        or (
+            not (reader.op.rounds or reader.op.has_weights)
+            and _always_rounded(graph, reader, levels)
+        )
+        for reader in readers
+    )
 
 
 def _waiting(node: Node) -> Levels | None:
