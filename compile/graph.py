@@ -192,6 +192,20 @@ class Graph:
         outputs = tuple(replace(output, node=moved[output.node]) for output in self.outputs)
         return Graph(tuple(nodes), self.inputs, outputs).pruned()
 
+    @cached_property
+    def passes(self) -> tuple[Graph, ...]:
+        """The parts that share no layer, in the order of their first inputs."""
+        parts: list[set[str]] = []
+        for node in self.nodes:
+            joined = [part for part in parts if not part.isdisjoint(node.inputs)]
+            parts = [part for part in parts if part not in joined] + [{node.name}.union(*joined)]
+        parts.sort(key=lambda part: [terminal.node not in part for terminal in self.inputs])
+        return tuple(map(self._part, parts))
+
+    def _part(self, names: set[str]) -> Graph:
+        ends = (tuple(t for t in side if t.node in names) for side in (self.inputs, self.outputs))
+        return Graph(tuple(node for node in self.nodes if node.name in names), *ends)
+
     def pruned(self) -> Graph:
         needed = {terminal.node for terminal in self.inputs + self.outputs}
         for node in reversed(self.nodes):

@@ -14,9 +14,10 @@ from posefab.runtime.stream import Array, Packet, Port
 
 
 def input_packet(graph: Graph, preprocessing: Preprocessing | None = None) -> Packet:
-    """Several inputs advance together, a row at a time."""
+    """Passes follow each other. The inputs of one advance together, a row at a time."""
     ports = tuple(_port(graph, terminal, preprocessing) for terminal in graph.inputs)
-    return Packet(ports, _order([np.arange(p.shape[0]) / p.shape[0] for p in ports]), counted=False)
+    times = [port.pass_index + np.arange(port.shape[0]) / port.shape[0] for port in ports]
+    return Packet(ports, _order(times), counted=False)
 
 
 def output_packet(graph: Graph, ready: Sequence[Array] | None = None) -> Packet:
@@ -52,4 +53,6 @@ def _port(graph: Graph, terminal: Terminal, preprocessing: Preprocessing | None)
     shape = height, width, channels
     in_onnx = terminal.layout, terminal.sides, terminal.interleaved
     steps = node.op.cell_steps if isinstance(node.op, Tree) else 1
-    return Port(terminal.name, shape, format.bits, format.signed, scale, offset, *in_onnx, steps)
+    index = next(n for n, part in enumerate(graph.passes) if terminal in part.inputs + part.outputs)
+    numbers = format.bits, format.signed, scale, offset
+    return Port(terminal.name, shape, *numbers, *in_onnx, steps, index)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from posefab.compile.graph import Graph, Node
+from posefab.compile.packets import input_packet
 from posefab.errors import Refused
-from posefab.runtime.stream import Array
+from posefab.runtime.device import pass_of
+from posefab.runtime.stream import Array, Packet
 
 
 @torch.inference_mode()
@@ -78,6 +81,23 @@ class Reference:
         """Integer arrays [N, H, W, C] in and out, one for each port."""
         found = self.trace(inputs, {output.node for output in self.graph.outputs})
         return [found[output.node] for output in self.graph.outputs]
+
+    def run_pass(self, inputs: Mapping[str, Array]) -> dict[str, NDArray[np.int32]]:
+        """Only the layers of that pass are computed."""
+        part = self._passes[pass_of(self._inputs, inputs)]
+        batches = [inputs[terminal.name] for terminal in part.graph.inputs]
+        shapes = {end.name: (0, *self.graph[end.node].shape) for end in part.graph.outputs}
+        if not len(batches[0]):
+            return {name: np.empty(shape, np.int32) for name, shape in shapes.items()}
+        return dict(zip(shapes, part.run_batch(batches), strict=True))
+
+    @cached_property
+    def _passes(self) -> list[Reference]:
+        return [Reference(part, self.device) for part in self.graph.passes]
+
+    @cached_property
+    def _inputs(self) -> Packet:
+        return input_packet(self.graph)
 
     def trace(
         self, inputs: Sequence[Array], names: set[str] | None = None

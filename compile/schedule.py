@@ -20,6 +20,7 @@ from posefab.compile.packets import output_packet, pixel_beats
 from posefab.runtime.stream import Array, Packet
 
 SHALLOWEST = 2  # a FIFO needs two places to take and give a word in each cycle
+FRAMES_INSIDE = 64  # where frames may share a transfer, the core keeps the TLAST of this many
 _WRAPPER_LATENCY = 3
 
 

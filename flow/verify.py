@@ -102,6 +102,9 @@ def verify(
             checks.append(
                 _exact("virtual board", _or_error(_drive, opened, core, inputs, expected))
             )
+            if opened.manifest.inputs.batched:
+                problem = _or_error(_drive_passes, opened, core, inputs, expected)
+                checks.append(_exact("each pass in one transfer", problem))
             if opened.manifest.video:
                 first = [x[0] for x in inputs], [y[0] for y in expected]
                 problem = _or_error(recovery_problem, opened.manifest, core, *first)
@@ -200,6 +203,17 @@ def _drive(
     with on_virtual_board(bundle, core) as device:
         results = [device.run(frame) for frame in zip(*inputs, strict=True)]
     return _difference(bundle, [np.stack(port) for port in zip(*results, strict=True)], expected)
+
+
+def _drive_passes(
+    bundle: Bundle, core: Simulation, inputs: list[Array], expected: Sequence[Array]
+) -> str | None:
+    ends, found = bundle.manifest, {}
+    given = dict(zip(ends.inputs.ports, inputs, strict=True))
+    with on_virtual_board(bundle, core) as device:
+        for index in {port.pass_index for port in given}:
+            found |= device.run_pass({p.name: given[p] for p in ends.inputs.of_pass(index)})
+    return _difference(bundle, [found[port.name] for port in ends.outputs.ports], expected)
 
 
 def _difference(bundle: Bundle, got: Sequence[Array], wanted: Sequence[Array]) -> str | None:

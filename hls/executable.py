@@ -19,13 +19,13 @@ _SOURCES = ("network.cpp", "posefab_core.cpp")
 _FLAGS = ("-std=c++17", "-O2", "-w", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-fmax-errors=3")
 
 
-def compile_simulator(project: Path, packet_bytes: int) -> Path:
+def compile_simulator(project: Path) -> Path:
     """The executable. It loads the weights when it starts, from the folder that it runs in."""
     firmware = project.resolve() / "firmware"
     for name in _SOURCES:
         if not (firmware / name).is_file():
             raise Refused(f"{firmware / name} is missing.", "Compile the bundle again.")
-    flags = (*_FLAGS, f"-DPACKET_BYTES={packet_bytes}", '-DWEIGHTS_DIR="."')
+    flags = (*_FLAGS, '-DWEIGHTS_DIR="."')
     return cached("hls", _digest(firmware, flags), lambda work: _compile(firmware, flags, work))
 
 

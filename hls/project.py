@@ -12,7 +12,7 @@ import yaml
 from hls4ml.writer.vitis_writer import VitisWriter
 
 from posefab.compile.plan import Fifo, Plan
-from posefab.compile.schedule import SHALLOWEST, Link
+from posefab.compile.schedule import FRAMES_INSIDE, SHALLOWEST, Link
 from posefab.hls.model import NETWORK, build_model
 from posefab.hls.simulator import STREAMS_FILE
 
@@ -31,7 +31,7 @@ def write_project(plan: Plan, folder: Path) -> None:
     fifos = {variables[fifo.link].name: fifo for fifo in plan.fifos}
     _Writer(fifos).write_hls(model)
     context = {"plan": plan, "network": NETWORK, "pragmas": lambda v: _pragmas(v.name, fifos)}
-    graph = plan.graph
+    graph, context["frames_inside"] = plan.graph, FRAMES_INSIDE
     first = {fifo.link.source: fifo.link for fifo in plan.fifos}
     context["inputs"] = [variables[first[terminal.node]] for terminal in graph.inputs]
     context["outputs"] = [variables[Link(end.node, None, i)] for i, end in enumerate(graph.outputs)]

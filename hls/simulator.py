@@ -34,8 +34,8 @@ class _Fifo:
 class CSimulation:
     def __init__(self, bundle: Bundle) -> None:
         self._project = bundle.path / "project"
-        executable = compile_simulator(self._project, bundle.manifest.inputs.nbytes)
-        self._output_bytes, self._video = bundle.manifest.outputs.nbytes, bundle.manifest.video
+        executable = compile_simulator(self._project)
+        self._ends = bundle.manifest
         work = sum(layer["cycles"] + layer["stall"] for layer in bundle.plan()["layers"])
         self._deadline = _PATIENCE_S + work * _SECONDS_A_CYCLE
         self._streams = json.loads((self._project / STREAMS_FILE).read_bytes())
@@ -65,10 +65,11 @@ class CSimulation:
         self._child.close()
 
     def _run(self, packets: Sequence[bytes], trace: bool) -> tuple[list[bytes], list[_Fifo]]:
-        data = self._video.beats(packets) if self._video else b"".join(packets)
-        room = (len(packets) + 1) * self._output_bytes
-        request = struct.pack("<3Q", trace, room, len(data)) + data
-        with self._child.asked(request, self._deadline * len(packets)):
+        data = self._ends.video.beats(packets) if self._ends.video else b"".join(packets)
+        frames = len(packets) * self._ends.frames_in(packets[0])
+        room = (frames + 1) * self._ends.outputs.nbytes
+        request = struct.pack("<4Q", trace, room, len(packets[0]), len(data)) + data
+        with self._child.asked(request, self._deadline * frames):
             return self._packets(), [self._fifo() for _ in range(self._child.numbers()[0])]
 
     def _packets(self) -> list[bytes]:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from amaranth.hdl import Cat, Const, Mux, Signal
 
 from posefab.boards.board import Resources
+from posefab.compile.schedule import FRAMES_INSIDE
 from posefab.rtl import costs
 from posefab.rtl.circuit import Bits, Circuit, Odometer, Stream, counter, select, split, tree_levels
-from posefab.rtl.memories import lookup
+from posefab.rtl.memories import fifo, in_luts, lookup
 from posefab.runtime.stream import Packet, Port
 
 _COUNTER_BITS = 32
@@ -32,10 +33,14 @@ class _Turns:
         self.last = row_end & last_row
 
 
-def unpack(c: Circuit, packet: Packet, beats: Stream, pixels: Sequence[Stream]) -> None:
+def unpack(
+    c: Circuit, packet: Packet, beats: Stream, last: Bits, pixels: Sequence[Stream], ends: Stream
+) -> None:
+    """`ends` says of each frame whether its answer is to end a transfer."""
     moves = c.wire(beats.valid & beats.ready)
     turns = _Turns(c, packet, moves)
-    c.drive(beats.ready, select(turns.port, [stream.ready for stream in pixels]))
+    room = _note_end(c, packet, moves & turns.last, last, ends)
+    c.drive(beats.ready, room & select(turns.port, [stream.ready for stream in pixels]))
     for port, stream, chosen, row in zip(
         packet.ports, pixels, turns.chosen, turns.rows, strict=True
     ):
@@ -43,11 +48,23 @@ def unpack(c: Circuit, packet: Packet, beats: Stream, pixels: Sequence[Stream]) 
         whole = Cat(c.shifted_in(beats.data, earlier, moves) if earlier else [], beats.data)
         values = split(whole[: port.pixel_bits], port.shape[2])
         c.drive(stream.data, Cat(value[: port.bits] for value in values))
-        c.drive(stream.valid, beats.valid & chosen & row.ends[1])
+        c.drive(stream.valid, room & beats.valid & chosen & row.ends[1])
 
 
-def pack(c: Circuit, packet: Packet, pixels: Sequence[Stream], beats: Stream, last: Bits) -> None:
-    """After each frame's pixels comes a beat with its number, and with `last`."""
+def _note_end(c: Circuit, packet: Packet, ending: Bits, last: Bits, ends: Stream) -> Bits:
+    """Returns whether there is room for the note."""
+    if not packet.batched:
+        c.drive(Cat(ends.data, ends.valid), 0b11)
+        return 1
+    note = Stream(last, c.wire(ending), Signal())
+    fifo(c, in_luts(FRAMES_INSIDE), FRAMES_INSIDE, note, ends)
+    return note.ready
+
+
+def pack(
+    c: Circuit, packet: Packet, pixels: Sequence[Stream], ends: Stream, beats: Stream, last: Bits
+) -> None:
+    """After each frame's pixels comes a beat with its number, and with `last` as `ends` says."""
     c = c.gated(c.wire(~beats.valid | beats.ready))
     counting, moves = Signal(), Signal()
     turns = _Turns(c, packet, moves)
@@ -61,11 +78,13 @@ def pack(c: Circuit, packet: Packet, pixels: Sequence[Stream], beats: Stream, la
         whole = c.wire(_contained(port, stream.data), count * packet.beat_bits)
         options.append(select(row.digits[1], split(whole, count)))
     frame = Signal(_COUNTER_BITS)
-    c.set(frame, frame + 1, counting)
-    c.set(counting, moves & turns.last)
+    counted = c.wire(counting & ends.valid)
+    c.drive(ends.ready, c.enable & counting)
+    c.set(frame, frame + 1, counted)
+    c.set(counting, moves & turns.last | counting & ~counted)
     c.drive(beats.data, c.hold(Mux(counting, frame, select(turns.port, options))))
-    c.set(beats.valid, moves | counting)
-    c.set(last, counting)
+    c.set(beats.valid, moves | counted)
+    c.set(last, counted & ends.data)
 
 
 def _contained(port: Port, pixel: Bits) -> Bits:
@@ -76,6 +95,9 @@ def _contained(port: Port, pixel: Bits) -> Bits:
 
 def wrapper_cost(inputs: Packet, outputs: Packet) -> Resources:
     total = costs.logic(2 * _COUNTER_BITS + 10, _COUNTER_BITS + outputs.beat_bits)
+    total += (
+        costs.lut_ram(FRAMES_INSIDE, 1) + costs.counters(*[FRAMES_INSIDE] * 4)
+    ) * inputs.batched
     for packet in (inputs, outputs):
         rows = len(packet.order)
         if packet.counted or len(packet.ports) > 1:

@@ -98,15 +98,17 @@ def _fifo(name: str, each: Fifo) -> str:
 def _unpack(plan: Plan, part: _Part) -> str:
     c, beats = Circuit(), Stream.named("beats", plan.inputs.beat_bits)
     _, pixels = _streams(plan, part)
-    axis.unpack(c, plan.inputs, beats, pixels)
-    return _netlist(c, part.module, [beats, *pixels])
+    last, ends = Signal(name="last"), Stream.named("ends", 1)
+    axis.unpack(c, plan.inputs, beats, last, pixels, ends)
+    return _netlist(c, part.module, [beats, *pixels, ends], last)
 
 
 def _pack(plan: Plan, part: _Part) -> str:
     c, beats, last = Circuit(), Stream.named("beats", plan.outputs.beat_bits), Signal(name="last")
     pixels, _ = _streams(plan, part)
-    axis.pack(c, plan.outputs, pixels, beats, last)
-    return _netlist(c, part.module, [*pixels, beats], last)
+    ends = Stream.named("ends", 1)
+    axis.pack(c, plan.outputs, pixels, ends, beats, last)
+    return _netlist(c, part.module, [*pixels, ends, beats], last)
 
 
 def _netlist(c: Circuit, name: str, streams: Sequence[Stream], *others: Bits) -> str:

@@ -83,10 +83,11 @@ class RtlSimulation:
     ) -> _Answer:
         data = self._ends.video.beats(packets) if self._ends.video else b"".join(packets)
         patience = self._cycles + _LONGEST_STALL
-        limit = _SLOWDOWN * (frames * self._cycles + self._latency) + frames * patience
+        inside = frames * self._ends.frames_in(packets[0])
+        limit = _SLOWDOWN * (inside * self._cycles + self._latency) + inside * patience
         reset_at = checking * (self._latency * 3 // 4 + 1)  # by then most layers are at work
         modes = frames, endless, checking, checking * _STALL_SEED, reset_at, patience, limit
-        sizes = self._ends.inputs.nbytes, len(data), (frames + 1) * self._ends.outputs.nbytes
+        sizes = len(packets[0]), len(data), (inside + 1) * self._ends.outputs.nbytes
         request = struct.pack("<10Q", *modes, *sizes) + data
         with self._child.asked(request, _PATIENCE_S + limit * _SECONDS_A_CYCLE):
             return self._answer()

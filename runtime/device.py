@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posefab.runtime.stream import Array
+from posefab.errors import Refused
+from posefab.runtime.stream import Array, Packet
 
 Answer = Callable[[], list[NDArray[np.int32]]]  # waits for one frame's outputs
 
@@ -18,6 +19,10 @@ class Device(Protocol):
 
     def run(self, inputs: Sequence[Array]) -> list[NDArray[np.int32]]:
         """Compute one frame: an integer array [H, W, C] for each port, in port order."""
+        ...
+
+    def run_pass(self, inputs: Mapping[str, Array]) -> dict[str, NDArray[np.int32]]:
+        """Compute one pass for N samples: arrays [N, H, W, C] in and out, by their ports' names."""
         ...
 
     def close(self) -> None:
@@ -32,3 +37,24 @@ class Overlapping(Protocol):
     def submit(self, inputs: Sequence[Array]) -> Answer:
         """Copy one frame in, and return at once. Answers may be taken in any order, or never."""
         ...
+
+
+def pass_of(packet: Packet, inputs: Mapping[str, Array]) -> int:
+    """The pass that these arrays feed. Refuses any that are not equally many samples for it."""
+    passes = {p.pass_index: [q.name for q in packet.of_pass(p.pass_index)] for p in packet.ports}
+    index = next((index for index, names in passes.items() if set(names) == set(inputs)), None)
+    if index is None:
+        raise Refused(
+            f"No pass of the model takes just the inputs {list(inputs)}.",
+            f"Give {' or '.join(map(str, passes.values()))}.",
+        )
+    count = next(iter(inputs.values())).shape[:1]
+    for port in packet.of_pass(index):
+        values = inputs[port.name]
+        if values.shape != (*count, *port.shape) or values.dtype.kind not in "iu":
+            raise Refused(
+                f"{port.name!r} was given {values.dtype} values of shape {values.shape}.",
+                f"Pass integers of shape (N, {str(port.shape)[1:]}, with one N for all inputs.",
+            )
+        port.check_range(values)
+    return index

@@ -5,10 +5,9 @@ from __future__ import annotations
 import logging
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from posefab.boards.design import DMA_NAME
 from posefab.errors import Failed, Refused
 from posefab.runtime import host
 from posefab.runtime.bundle import Bundle
-from posefab.runtime.device import Answer
+from posefab.runtime.device import Answer, pass_of
 from posefab.runtime.dma import CHECK_DESIGN, Dma, Fault
 from posefab.runtime.manifest import Manifest
 from posefab.runtime.parts import check_bitstream, check_board
@@ -28,6 +27,7 @@ from posefab.runtime.vectors import Vectors
 
 TIMEOUT_SECONDS, TIMEOUT_FRAMES = 2.0, 100  # a deadline is the longer of the two
 RETRIES = 2
+BATCH_FRAMES, BATCH_BYTES = 64, 2**22  # the most in one transfer, where frames may share it
 OTHER_DEVICES = (
     "Off a board, choose --device virtual, cpu or cuda. On one, first run `source /etc/profile`."
 )
@@ -57,12 +57,13 @@ def open_board(
 
 @dataclass(eq=False)
 class _Job:
-    """One frame, with its buffers in contiguous memory."""
+    """One transfer, with its buffers in contiguous memory."""
 
+    frames: int
     source: Any
     target: Any
     started: bool = False
-    outputs: list[NDArray[np.int32]] | None = None
+    outputs: list[NDArray[np.int32]] | None = None  # [N, H, W, C]
 
 
 class PynqDevice:
@@ -100,7 +101,11 @@ class PynqDevice:
                 "Keep that name in the block design, and build again.",
             )
         self._load()
-        self._buffers = self._allocate([manifest.inputs.nbytes, manifest.outputs.nbytes] * 2)
+        self._sizes = manifest.inputs.nbytes, manifest.outputs.nbytes
+        fitting = min(BATCH_FRAMES, max(1, BATCH_BYTES // max(self._sizes)))
+        self._batch = fitting if manifest.inputs.batched else 1
+        self._buffers = self._allocate([size * self._batch for size in self._sizes] * 2)
+        self._turn = 0  # the first buffer of the pair that was filled last
 
     @property
     def fabric_seconds(self) -> float:
@@ -111,16 +116,23 @@ class PynqDevice:
         return self.submit(inputs)()
 
     def submit(self, inputs: Sequence[Array]) -> Answer:
-        if not self._buffers:
-            raise Refused("The device is closed.", "Open it again.")
-        if len(self._jobs) == 2:
-            self._advance()
-        first_is_busy = self._jobs and self._jobs[0].source is self._buffers[0]
-        source, target = self._buffers[2:] if first_is_busy else self._buffers[:2]
-        self._manifest.inputs.pack(inputs, source)
-        self._jobs.append(job := _Job(source, target))
-        self._start_next()
-        return partial(self._outputs, job)
+        self._manifest.inputs.check(inputs)
+        job = self._send([values[None] for values in inputs], range(1))
+        return lambda: [batch[0] for batch in self._outputs(job)]
+
+    def run_pass(self, inputs: Mapping[str, Array]) -> dict[str, NDArray[np.int32]]:
+        """The other passes work on whatever the buffer held, and their answers are dropped."""
+        index, count = pass_of(self._manifest.inputs, inputs), len(next(iter(inputs.values())))
+        given = [inputs.get(port.name) for port in self._manifest.inputs.ports]
+        starts = range(0, count, self._batch)
+        jobs = [self._send(given, range(at, min(at + self._batch, count))) for at in starts]
+        ports = self._manifest.outputs.ports
+        none = [np.empty((0, *port.shape), np.int32) for port in ports]
+        return {
+            port.name: np.concatenate(batches)
+            for port, *batches in zip(ports, none, *map(self._outputs, jobs), strict=True)
+            if port.pass_index == index
+        }
 
     def close(self) -> None:
         if self._buffers and not self._in_step:
@@ -130,6 +142,21 @@ class PynqDevice:
             self._buffers.pop().freebuffer()
         if self._lock:
             self._lock.close()
+
+    def _send(self, batches: Sequence[Array | None], samples: range) -> _Job:
+        """Copy some samples in, as one transfer."""
+        if not self._buffers:
+            raise Refused("The device is closed.", "Open it again.")
+        if len(self._jobs) == 2:
+            self._advance()
+        self._turn = 2 - self._turn if self._jobs else 0
+        pair = zip(self._buffers[self._turn :], self._sizes, strict=False)
+        job = _Job(len(samples), *(buffer[: len(samples) * size] for buffer, size in pair))
+        taken = [None if x is None else x[samples.start : samples.stop] for x in batches]
+        self._manifest.inputs.pack_frames(taken, job.source)
+        self._jobs.append(job)
+        self._start_next()
+        return job
 
     def _outputs(self, job: _Job) -> list[NDArray[np.int32]]:
         while job.outputs is None:
@@ -146,7 +173,7 @@ class PynqDevice:
         finally:
             self._jobs.popleft()
         self._start_next()
-        job.outputs = self._manifest.outputs.unpack(job.target)
+        job.outputs = self._manifest.outputs.unpack_frames(job.target)
 
     def _complete(self, job: _Job) -> None:
         for attempt in range(self._retries + 1):
@@ -167,9 +194,11 @@ class PynqDevice:
                 self._load()
             self._start(job)
         job.started = False  # whatever happens now, this transfer is over
-        self._check_length(self._dma.finish())
-        self._check_counter(self._manifest.outputs.counter(job.target))
-        self._counter, self._in_step = (self._counter + 1) % 2**32, True
+        self._check_length(self._dma.finish(), len(job.target))
+        for packet in np.frombuffer(job.target, np.uint8).reshape(job.frames, -1):
+            self._check_counter(self._manifest.outputs.counter(packet))
+            self._counter = (self._counter + 1) % 2**32
+        self._in_step = True
 
     def _start_next(self) -> None:
         if self._jobs and self._in_step:
@@ -226,8 +255,8 @@ class PynqDevice:
                 "Stop other programs that use it, or raise cma= on the kernel's command line.",
             ) from error
 
-    def _check_length(self, received: int) -> None:
-        if received != (expected := self._manifest.outputs.nbytes):
+    def _check_length(self, received: int, expected: int) -> None:
+        if received != expected:
             raise Fault(
                 f"The core sent a short packet: {received} of {expected} bytes.", CHECK_DESIGN
             )

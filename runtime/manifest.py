@@ -66,6 +66,10 @@ class Manifest:
             else None
         )
 
+    def frames_in(self, transfer: bytes) -> int:
+        """How many frames a transfer into the core holds, at least one."""
+        return max(1, len(transfer) // self.inputs.nbytes)
+
 
 def video_input(frame: tuple[int, int, int], camera: Camera) -> Video:
     height, width, channels = frame

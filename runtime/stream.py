@@ -18,6 +18,7 @@ Layout = Literal["CHW", "C", "poses"]
 
 NARROWEST_BEAT = 32
 WIDEST_BEAT = 1024
+_WORD = NARROWEST_BEAT // 8  # in bytes
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Port:
     sides: tuple[int, ...] | None = None
     interleaved: int = 1
     cell_steps: int = 1  # in poses, the integer coordinate of one cell
+    pass_index: int = 0  # parts of a model that share no layer are its passes
 
     def __post_init__(self) -> None:
         if not 1 <= self.bits <= (32 if self.signed else 31):
@@ -103,7 +105,10 @@ class Port:
                 f"{self.name!r} was given {values.dtype} values of shape {values.shape}.",
                 f"Pass integers of shape {self.shape}: height, width, channels.",
             )
-        if values.dtype == self.dtype and self.bits == self.container_bits:
+        self.check_range(values)
+
+    def check_range(self, values: Array) -> None:
+        if not values.size or (values.dtype == self.dtype and self.bits == self.container_bits):
             return
         least, most = int(values.min()), int(values.max())
         if least < self.lowest or most > self.highest:
@@ -128,6 +133,14 @@ class Packet:
         rows = [index for index, port in enumerate(self.ports) for _ in range(port.shape[0])]
         if sorted(self.order) != rows:
             raise ValueError("a packet's order must name each port once for each of its rows")
+
+    @property
+    def batched(self) -> bool:
+        """Whether frames may share a transfer. An answer then has TLAST where its frame had."""
+        return any(port.pass_index for port in self.ports)
+
+    def of_pass(self, index: int) -> list[Port]:
+        return [port for port in self.ports if port.pass_index == index]
 
     @cached_property
     def beat_bits(self) -> int:
@@ -156,24 +169,35 @@ class Packet:
         """Write one integer array [H, W, C] a port as `nbytes` bytes, into `out` if given."""
         self.check(arrays)
         packet = np.empty(self.nbytes, np.uint8) if out is None else self._bytes(out)
-        for run in self._runs:
-            port = self.ports[run.port]
-            values = np.ascontiguousarray(arrays[run.port][run.rows], port.dtype)
-            _spread(values.view(np.uint8).reshape(-1, port.pixel_bits // 8), packet[run.span])
+        self.pack_frames([values[None] for values in arrays], packet)
         if self.counted:
             tail = (counter % 2**32).to_bytes(self.beat_bytes, "little")
             packet[-self.beat_bytes :] = np.frombuffer(tail, np.uint8)
         return packet
 
+    def pack_frames(self, batches: Sequence[Array | None], out: Array) -> None:
+        """Write checked arrays [N, H, W, C] into N packets. A port with None keeps its bytes."""
+        words = np.frombuffer(out, "<u4").reshape(-1, self.nbytes // _WORD)
+        for run in self._runs:
+            port, batch = self.ports[run.port], batches[run.port]
+            if batch is not None:
+                values = np.ascontiguousarray(batch[:, run.rows], port.dtype)
+                pixels = values.view(np.uint8).reshape(len(words), -1, port.pixel_bits // 8)
+                _spread(pixels, words[:, run.span.start // _WORD : run.span.stop // _WORD])
+
     def unpack(self, buffer: bytes | Array) -> list[NDArray[np.int32]]:
         """Copy one array [H, W, C] a port out of a packet."""
-        packet = self._bytes(buffer)
-        arrays = [np.empty(port.shape, np.int32) for port in self.ports]
+        return [batch[0] for batch in self.unpack_frames(self._bytes(buffer))]
+
+    def unpack_frames(self, buffer: bytes | Array) -> list[NDArray[np.int32]]:
+        """Copy one array [N, H, W, C] a port out of N packets."""
+        packets = np.frombuffer(buffer, np.uint8).reshape(-1, self.nbytes)
+        batches = [np.empty((len(packets), *port.shape), np.int32) for port in self.ports]
         for run in self._runs:
-            port, rows = self.ports[run.port], arrays[run.port][run.rows]
-            padded = packet[run.span].view(port.dtype).reshape(*rows.shape[:2], -1)
-            rows[...] = padded[:, :, : port.shape[2]]
-        return arrays
+            port, rows = self.ports[run.port], batches[run.port][:, run.rows]
+            padded = np.ascontiguousarray(packets[:, run.span]).view(port.dtype)
+            rows[...] = padded.reshape(*rows.shape[:3], -1)[..., : port.shape[2]]
+        return batches
 
     def counter(self, buffer: bytes | Array) -> int:
         """The frame counter of a counted packet."""
@@ -214,14 +238,18 @@ class _Run:
     span: slice
 
 
-def _spread(pixels: Array, target: Array) -> None:
-    """Copy the bytes [pixel, byte] to equal slots of `target`, and zero the rest of each slot."""
-    count, size = pixels.shape
-    slots = target.reshape(count, -1)
-    if slots.shape[1] == 4 and size == 3:
+def _spread(pixels: Array, words: Array) -> None:
+    """Copy bytes [frame, pixel, byte] to equal slots of words [frame, word], padded with zeros."""
+    frames, count, size = pixels.shape
+    slots = words.reshape(frames, count, -1)
+    if slots.shape[2] == 1 and size == 1:
+        slots[...] = pixels
+        return
+    if slots.shape[2] == 1 and size == 3:
         # Camera frames. Overlapping words, masked, are many times faster than copying by threes.
-        words: Array = np.ndarray((count - 1,), "<u4", pixels, strides=(3,))
-        np.bitwise_and(words, np.uint32(0xFFFFFF), out=target.view("<u4")[:-1])
-        pixels, slots = pixels[-1:], slots[-1:]
-    slots[:, :size] = pixels
-    slots[:, size:] = 0
+        loose: Array = np.ndarray((frames, count - 1), "<u4", pixels, strides=(3 * count, 3))
+        np.bitwise_and(loose, np.uint32(0xFFFFFF), out=words[:, :-1])
+        pixels, slots = pixels[:, -1:], slots[:, -1:]
+    for frame, target in zip(pixels, slots, strict=True):
+        target.view(np.uint8)[:, :size] = frame
+        target.view(np.uint8)[:, size:] = 0

@@ -19,18 +19,22 @@ template <int BITS> void send(hls::stream<beat_t<BITS>> &out, ap_uint<BITS> data
     out.write(beat);
 }
 
+// Returns the last beat's TLAST.
 template <int BITS, int CONTAINER, int PIXELS, class data_T>
-void unpack_pixels(hls::stream<beat_t<BITS>> &in, hls::stream<data_T> &pixels) {
+bool unpack_pixels(hls::stream<beat_t<BITS>> &in, hls::stream<data_T> &pixels) {
     #pragma HLS INLINE
     const int channels = data_T::size, width = data_T::value_type::width;
     const int values = BITS / CONTAINER, beats = (channels + values - 1) / values;
     pixel_t<data_T> pixel;
     count_t<beats - 1> part = 0;
+    bool last = false;
 
 Unpack:
     for (int i = 0; i < PIXELS * beats; i++) {
         #pragma HLS PIPELINE II=1 style=flp
-        const ap_uint<BITS> data = in.read().data;
+        const beat_t<BITS> beat = in.read();
+        const ap_uint<BITS> data = beat.data;
+        last = beat.last;
         for (int c = 0; c < channels; c++) {
             #pragma HLS UNROLL
             const int low = c % values * CONTAINER;
@@ -40,6 +44,7 @@ Unpack:
         if (advance<beats>(part))
             write_pixel(pixels, pixel);
     }
+    return last;
 }
 
 template <int BITS, int CONTAINER, int PIXELS, class data_T>

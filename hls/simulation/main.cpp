@@ -1,8 +1,9 @@
 // Serves requests on standard input until it closes. All numbers are 64-bit and little-endian.
 //
-// Request: whether to trace, the most bytes to take from the output, then one blob: the beats of
-// some frames. Reply: a blob of output beats, a blob with the end of each packet in it, the number
-// of FIFOs, and for each its name, its state and its trace as blobs. A blob is a size and bytes.
+// Request: whether to trace, the most bytes to take from the output, the bytes of an input packet,
+// then one blob: the beats of some packets. Reply: a blob of output beats, a blob with the end of
+// each packet in it, the number of FIFOs, and for each its name, its state and its trace as blobs.
+// A blob is a size and bytes.
 #include "network.cpp"
 #include "posefab_core.cpp"
 
@@ -12,7 +13,7 @@
 static FILE *replies;
 static std::vector<unsigned char> sent, received;
 static std::vector<uint64_t> packet_ends;
-static uint64_t taken, most_received;
+static uint64_t taken, most_received, packet_bytes;
 
 static void reply(const void *data, uint64_t size) {
     fwrite(&size, 8, 1, replies);
@@ -32,7 +33,7 @@ static void feed(hls::stream<in_beat_t> &in, simulation::Channel &more) {
     beat.keep = beat.strb = -1;
     // Only a video beat is narrower than 32 bits. It comes with its flags in the fourth byte.
     beat.user = bits < 32 && (part >> 24 & 1);
-    beat.last = bits < 32 ? part >> 25 & 1 : taken % PACKET_BYTES == 0;
+    beat.last = bits < 32 ? part >> 25 & 1 : (sent.size() - taken) % packet_bytes == 0;
     in.write(beat);
 }
 
@@ -67,13 +68,14 @@ int main() {
     simulation::spawn([] { feed(in, more_input); });
     simulation::spawn([] { drain(out, more_room); });
 
-    for (uint64_t request[3]; fread(request, 8, 3, stdin) == 3; fflush(replies)) {
+    for (uint64_t request[4]; fread(request, 8, 4, stdin) == 4; fflush(replies)) {
         simulation::tracing = request[0];
         most_received = request[1];
-        sent.erase(sent.begin(), sent.begin() + taken / PACKET_BYTES * PACKET_BYTES);
-        taken %= PACKET_BYTES;
-        sent.resize(sent.size() + request[2]);
-        if (fread(sent.data() + sent.size() - request[2], 1, request[2], stdin) != request[2])
+        packet_bytes = request[2];
+        sent.erase(sent.begin(), sent.begin() + taken);
+        taken = 0;
+        sent.resize(sent.size() + request[3]);
+        if (fread(sent.data() + sent.size() - request[3], 1, request[3], stdin) != request[3])
             break;
         simulation::wake(more_input);
         simulation::wake(more_room);
