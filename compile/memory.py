@@ -14,7 +14,7 @@ Place = Literal["lut", "bram", "uram"]
 
 # Depth and width of one 18 Kb block. The first shape takes both of the block's data ports.
 BRAM_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
-_URAM_SHAPE = (4096, 72)
+URAM_SHAPE = (4096, 72)
 _DEEPEST_IN_LUTS = 4096
 
 
@@ -58,10 +58,10 @@ def placements(memory: Memory) -> tuple[Placement, ...]:
 def _placements(depth: int, width: int, access: Access) -> tuple[Placement, ...]:
     found = [in_bram(depth, width, access)]
     if depth <= _DEEPEST_IN_LUTS:
-        found.append(Placement("lut", 1, depth, _in_luts(depth, width, access)))
+        found.append(Placement("lut", 1, depth, in_luts(depth, width, access)))
     # UltraRAM on these parts starts as zeros, so it cannot hold weights.
     if access != "rom" and depth > 64:
-        found.append(_in_blocks("uram", _URAM_SHAPE, depth, width, access))
+        found.append(_in_blocks("uram", URAM_SHAPE, depth, width, access))
     return tuple(found)
 
 
@@ -84,7 +84,7 @@ def _in_blocks(
     return Placement(place, banks, shape[0] if banks > 1 else depth, cost)
 
 
-def _in_luts(depth: int, width: int, access: Access) -> Resources:
+def in_luts(depth: int, width: int, access: Access) -> Resources:
     if access == "rom":
         # A slice joins four LUTs of 64 bits with no further logic.
         luts = width * ceil_div(depth, 64) + mux_luts(ceil_div(depth, 256), width)

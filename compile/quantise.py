@@ -9,6 +9,7 @@ from dataclasses import replace
 from posefab.compile.calibrate import Calibration
 from posefab.compile.fixed import Format
 from posefab.compile.graph import WIDEST_WORD, Graph, Hint, Node, Precision, Unsupported
+from posefab.compile.ops.concat import Concat
 from posefab.compile.ops.conv import Conv
 from posefab.compile.ops.source import Input
 from posefab.compile.ops.table import WIDEST_INDEX, Pointwise
@@ -33,7 +34,8 @@ def quantise(graph: Graph, calibration: Calibration, widths: Widths) -> Graph:
     for node in graph.nodes:
         inputs = tuple(done[name].numbers for name in node.inputs)
         result = _format(graph, node, inputs, calibration, widths)
-        usual = _GAIN_BITS if isinstance(node.op, Conv) and node.op.is_scale else USUAL
+        op = node.op.heads if isinstance(node.op, Tree) else node.op
+        usual = _GAIN_BITS if isinstance(op, Conv) and op.is_scale else USUAL
         precision = Precision(inputs, result, widths.weight_bits(node.name, usual))
         try:
             done[node.name] = _quantised(node, precision)
@@ -81,18 +83,25 @@ def _format(
     signed = not (node.relu or node.op.never_negative([not source.signed for source in inputs]))
     readers = list(_readers(graph, node))
     leaves, fine = None in readers, any(reader and reader.hint.fine for reader in readers)
-    usual = WIDEST if fine else _usual_bits(node, leaves)
+    numbers = isinstance(node.op, Input) or _joins_score_maps(graph, node)
+    usual = WIDEST if fine else _NUMBER_BITS if numbers else _usual_bits(node, leaves)
     bits = min(widths.activation_bits(node.name, usual), most_bits(graph, node))
     # Users see an output's values, so they are never clipped, and spare bits become headroom.
-    whole = leaves or fine or isinstance(node.op, Input)
+    whole = leaves or fine or numbers
     format = spread.format(bits, signed, clip=not whole)
     headroom = max(0, bits - USUAL) // 3 if whole else 0
     return _no_wider_than_read(replace(format, exponent=format.exponent + headroom), readers)
 
 
+def _joins_score_maps(graph: Graph, node: Node) -> bool:
+    """The maps of a tree without heads share one scale, and their peaks are what it looks for."""
+    return isinstance(node.op, Concat) and any(
+        reader.op.selects if isinstance(reader.op, Tree) else _joins_score_maps(graph, reader)
+        for reader in graph.readers[node.name]
+    )
+
+
 def _usual_bits(node: Node, leaves: bool) -> int:
-    if isinstance(node.op, Input):
-        return _NUMBER_BITS
     return WIDEST if leaves and node.shape.channels * WIDEST <= _CHEAP_OUTPUT_BITS else USUAL
 
 

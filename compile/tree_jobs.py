@@ -15,6 +15,7 @@ class Mode(IntEnum):
     BEST_TYPE = 2  # message = the best pairwise term so far, for the cartesian pairing
     TRANSFORM = 3  # message = the best so far of each type's max-convolution
     TRACE = 4  # redo that maximum at one parent position, to find the child's
+    SHIFT = 5  # one term at a joint's position, which refines one of its coordinates
 
 
 class Job(NamedTuple):
@@ -26,7 +27,7 @@ class Job(NamedTuple):
     parent: int
     child_row: int = 0  # of the heads: the term at the child's position
     parent_row: int = 0  # the term at the parent's position
-    type: int = 0  # edge * types + k, which selects the parabola
+    type: int = 0  # edge * types + k, which selects the kernel
     dx: int = 0  # the type's offset, less the radius
     dy: int = 0
 
@@ -54,6 +55,11 @@ def downward_jobs(skeleton: Skeleton) -> list[Job]:
     """The jobs that find every joint from one root."""
     edges = reversed(skeleton.order)
     return [job for edge in edges for job in _type_jobs(skeleton, edge, Mode.TRACE)]
+
+
+def shift_jobs(rows: range) -> list[Job]:
+    """The jobs that read dx and dy of each joint that has been found, from these rows."""
+    return [Job(Mode.SHIFT, True, i // 2, i // 2, parent_row=row) for i, row in enumerate(rows)]
 
 
 def _type_jobs(skeleton: Skeleton, edge: int, mode: Mode) -> Iterator[Job]:

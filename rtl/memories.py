@@ -13,15 +13,16 @@ from amaranth.lib import memory
 
 from posefab.boards.board import Resources
 from posefab.compile.fixed import signed_bits
-from posefab.compile.memory import BRAM_SHAPES, Memory, Placement, ceil_div
+from posefab.compile.memory import BRAM_SHAPES, URAM_SHAPE, Memory, Placement, ceil_div
 from posefab.rtl import costs
-from posefab.rtl.circuit import Bits, Circuit, Stream, counter, select, split, tree_levels
+from posefab.rtl.circuit import Bits, Circuit, Stream, chunks, counter, select, split, tree_levels
 from posefab.runtime.stream import Array
 
 READ_CYCLES = 2  # from an address to its word: one for the memory, one to choose among banks
 FIFO_CYCLES = 3  # at most, from a write until the reader sees the word
 _BANK = BRAM_SHAPES[0][0]
 _DEEPEST_IN_REGISTERS, _DEEPEST_IN_LUTS = FIFO_CYCLES, 2048
+_LEAST_URAM_BITS = 4 << 20  # smaller RAMs stay in block RAM, which every part has
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,10 @@ def _placements(wanted: Memory) -> tuple[Placement, ...]:
     found = [min(tilings, key=lambda p: 100 * p.resources.bram18 + p.resources.lut)]
     if wanted.access == "rom" and depth > _BANK and 0 < depth % _BANK <= _BANK // 2:
         found.append(_with_tail(wanted))
+    if wanted.access == "ram" and depth * width >= _LEAST_URAM_BITS:
+        blocks = _in_blocks(wanted, *URAM_SHAPE)
+        ultra = replace(blocks.resources, bram18=0, uram=blocks.resources.bram18)
+        found.append(replace(blocks, place="uram", resources=ultra))
     if depth <= _DEEPEST_IN_LUTS:
         cost = costs.lut_rom if wanted.access == "rom" else costs.lut_ram
         found.append(Placement("lut", 1, depth, cost(depth, width)))
@@ -80,21 +85,40 @@ def ram(c: Circuit, place: Placement, depth: int, write: Write, address: Bits) -
     data = c.wire(write.data)
     for bank in range(place.banks):
         word = Signal(len(data))
-        c.module.submodules += Instance(
-            "posefab_bram" if place.place == "bram" else "posefab_lutram",
-            p_DEPTH=max(2, place.bank_depth if place.banks > 1 else depth),
-            p_WIDTH=len(data),
-            p_ADDRESS_BITS=bits,
-            i_clk=ClockSignal(),
-            i_write=write.when & (write_address[bits:] == bank),
-            i_write_address=write_address[:bits],
-            i_write_data=data,
-            i_read=c.enable,
-            i_read_address=address[:bits],
-            o_read_data=word,
-        )
+        ports = {
+            "i_clk": ClockSignal(),
+            "i_write": write.when & (write_address[bits:] == bank),
+            "i_write_address": write_address[:bits],
+            "i_read": c.enable,
+            "i_read_address": address[:bits],
+        }
+        if place.place == "uram":
+            _ultra_bank(c, ports, data, word)
+        else:
+            c.module.submodules += Instance(
+                "posefab_bram" if place.place == "bram" else "posefab_lutram",
+                p_DEPTH=max(2, place.bank_depth if place.banks > 1 else depth),
+                p_WIDTH=len(data),
+                p_ADDRESS_BITS=bits,
+                i_write_data=data,
+                o_read_data=word,
+                **ports,
+            )
         words.append(word)
     return c.hold(select(c.hold(address[bits:]), words), shape=data.shape())
+
+
+def _ultra_bank(c: Circuit, ports: dict[str, Bits], data: Bits, word: Bits) -> None:
+    """Whole UltraRAMs side by side."""
+    depth, width = URAM_SHAPE
+    for name in ("i_write_address", "i_read_address"):
+        ports = ports | {name: c.wire(ports[name], tree_levels(depth))}
+    results = []
+    for part in chunks(data, width):
+        results.append(Signal(width))
+        ends = {"i_write_data": c.wire(part, width), "o_read_data": results[-1]}
+        c.module.submodules += Instance("posefab_uram", **ends, **ports)
+    c.drive(word, Cat(results))
 
 
 def packed(rows: Array, widths: int | list[int]) -> list[int]:
@@ -182,6 +206,11 @@ class Records:
 
 def in_luts(depth: int) -> Placement:
     return Placement("lut", 1, depth, Resources())
+
+
+def line_memory(name: str, cycles: int, width: int, copies: int = 1) -> Memory:
+    """What a `line` of this length needs."""
+    return Memory(name, max(1, cycles - READ_CYCLES), width, "ram", copies)
 
 
 def line(c: Circuit, place: Placement, value: Bits, cycles: int) -> Bits:

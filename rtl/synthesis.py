@@ -17,9 +17,11 @@ from posefab.rtl import tools
 from posefab.rtl.index import read_index
 
 _SYNTHESISE = "synth_xilinx -family xc7 -noiopad -noclkbuf"
+_ULTRA = "posefab_uram"  # the 7 series has none, so its instances are only counted
 # Each layer is mapped on its own, which gives its share. One run for all takes many gigabytes.
 _BATCH = f"""\
 read_verilog {{files}}
+blackbox {_ULTRA}*
 read_verilog -lib -specify +/xilinx/cells_sim.v
 hierarchy -check
 {_SYNTHESISE} -run prepare:
@@ -30,6 +32,7 @@ write_rtlil -selected {{netlist}}
 _WHOLE = f"""\
 {{outlines}}
 read_verilog {{files}}
+blackbox {_ULTRA}*
 {_SYNTHESISE} -top {tools.TOP}
 {{netlists}}
 tee -q -o cells.txt stat
@@ -50,6 +53,7 @@ _CELLS = {
     **dict.fromkeys(("FDRE", "FDSE", "FDCE", "FDPE"), Resources(ff=1)),
     "RAMB18E1": Resources(bram18=1),
     "RAMB36E1": Resources(bram18=2),
+    _ULTRA: Resources(uram=1),
     "DSP48E1": Resources(dsp=1),
 }
 

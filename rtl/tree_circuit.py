@@ -10,6 +10,7 @@ from posefab.rtl.circuit import (
     Bits,
     Circuit,
     Stream,
+    chunks,
     counter,
     in_range,
     larger,
@@ -46,8 +47,7 @@ class TreeCircuit:
         busy, finished = Signal(), c.wire(self.done & self.settings.last)
         features, loaded = self._features(source, finished)
         c.drive(self.start, loaded & ~busy)
-        sums = self.layout.dots.build(c, features, self.settings.weights)
-        settings = zip(sums, self.settings.roundings, strict=True)
+        settings = zip(self._sums(features), self.settings.roundings, strict=True)
         terms = [self.layout.rounding.build(c, total, own) for total, own in settings]
 
         gathered = Write(Signal(range(self._score_cells)), Signal(signed(self.bits)), Signal())
@@ -58,7 +58,8 @@ class TreeCircuit:
 
         offers = list(map(self._offer, range(len(values)), values, terms[1::2]))
         self._gather(values[0], offers, gathered)
-        emitted = self._emit(self._ranked(stored), self._trace(values[0], terms[1]), finished, sink)
+        root, traced = self._ranked(stored), self._trace(values[0], terms[1])
+        emitted = self._emit(root, traced, Cat(terms[:2]), finished, sink)
         c.set(busy, (busy | self.start) & ~emitted)
         return busy
 
@@ -87,25 +88,57 @@ class TreeCircuit:
         word = ram(c, self.places["features"], buffers * cells, write, address)
         return split(word, self.layout.shape.channels), frames.any()
 
-    def _sweep(self, value: Bits, costs: Sequence[Bits], later: Callable[[Bits], Bits]) -> Bits:
-        """The best of the last values less their costs, two cycles after the newest of them."""
+    def _sums(self, features: Sequence[Bits]) -> list[Bits]:
+        """Each term before its bias and rounding."""
+        c, layout, weights = self.c, self.layout, self.settings.weights
+        if not layout.op.selects:
+            return layout.dots.build(c, features, weights)
+        picked = [
+            self._picked(pick, [features[row] for row in rows])
+            for pick, rows in zip(self.now.picks, layout.choices, strict=True)
+        ]
+        gains = zip(picked, split(weights, len(picked)), strict=True)
+        return [layout.dots.build(c, [value], gain)[0] for value, gain in gains]
+
+    def _picked(self, index: Bits, options: Sequence[Bits]) -> Bits:
+        """`options[index]`, `PICK_CYCLES` later. The index stays for a whole pass."""
+        low = tree_levels(len(options)) // 2
+        groups = [self.c.hold(select(index, group)) for group in chunks(options, 1 << low)]
+        return self.c.hold(select(index[low:], groups))
+
+    def _sweep(self, candidates: Sequence[Bits], later: Callable[[Bits], Bits]) -> Bits:
+        """The best of the last candidate, the one before it a step earlier, and so on.
+
+        It comes two cycles after the last.
+        """
         c = self.c
-        priced = [c.hold(value - cost, shape=self.wide) for cost in costs]
-        best = [Signal(self.wide, reset_less=True) for _ in costs]
+        priced = [c.hold(candidate, shape=self.wide) for candidate in candidates]
+        best = [Signal(self.wide, reset_less=True) for _ in priced]
         c.set(best[0], priced[0])
         if best[1:]:
-            earlier = split(later(c.wire(Cat(best[:-1]))), len(costs) - 1, signed=True)
+            earlier = split(later(c.wire(Cat(best[:-1]))), len(priced) - 1, signed=True)
             for own, old, new in zip(best[1:], earlier, priced[1:], strict=True):
                 c.set(own, larger(old, new))
         return best[-1]
 
+    def _costs(self, engine: int) -> list[Sequence[Bits]]:
+        """The rows of an engine's table, or the two halves of its parabola."""
+        return chunks(self.settings.types[engine].costs, self.layout.border + 1)
+
     def _spread(self, engine: int, value: Bits) -> Bits:
         """The max-convolution, six cycles after `value`. The scan's border flushes it."""
-        kind, length = self.settings.types[engine], self.layout.shape.width + self.layout.border
-        across = self._sweep(self._finite_if(self.now.spreads, value), kind.cost_x, lambda x: x)
-        down = self._sweep(
-            across, kind.cost_y, lambda x: line(self.c, self.places["lines"], x, length - 1)
-        )
+        costs, length = self._costs(engine), self.layout.shape.width + self.layout.border
+        value = self._finite_if(self.now.spreads, value)
+
+        def across(row: Sequence[Bits]) -> Bits:
+            return self._sweep([value - cost for cost in row], lambda x: x)
+
+        if self.layout.op.tables:
+            rows = list(map(across, costs))
+        else:
+            shared = across(costs[0])
+            rows = [shared - cost for cost in costs[1]]
+        down = self._sweep(rows, lambda x: line(self.c, self.places["lines"], x, length - 1))
         return self._stored(down)
 
     def _offer(self, engine: int, value: Bits, term: Bits) -> Bits:
@@ -168,12 +201,23 @@ class TreeCircuit:
             c.set(root, self.none % (1 << self.bits), self.settings.ready & self.now.ranks)
         return c.hold(select(self.candidate, roots))
 
+    def _step(self) -> Bits:
+        """What the traced cell's step costs, two cycles later."""
+        c, scan, costs = self.c, self.scan, self._costs(0)
+        if self.layout.op.tables:
+            rows = [c.hold(select(scan.column, row)) for row in costs]
+            return c.hold(select(scan.late(scan.row, 1), rows))
+        return c.hold(c.hold(select(scan.column, costs[0])) + c.hold(select(scan.row, costs[1])))
+
+    @property
+    def _seeks(self) -> Bits:
+        return self.now.traces & ~self.now.refines if self.layout.op.refines else self.now.traces
+
     def _trace(self, value: Bits, parent_term: Bits) -> Write:
         """Redo each candidate's maximum at its parent's cell, and note each better child."""
         c, scan, now, time = self.c, self.scan, self.now, self.time
-        kind, count = self.settings.types[0], self.layout.op.candidates
-        cost = c.hold(select(scan.column, kind.cost_x)) + c.hold(select(scan.row, kind.cost_y))
-        rest = c.hold(parent_term, scan.late(scan.probe, time)) - c.delay(cost, time - 1)
+        count = self.layout.op.candidates
+        rest = c.hold(parent_term, scan.late(scan.probe, time)) - c.delay(self._step(), time - 2)
         total = c.hold(value + c.hold(rest), shape=self.wide)
 
         best, candidate = (
@@ -182,7 +226,7 @@ class TreeCircuit:
         )
         note = Write(candidate, best, scan.late(scan.active, time + 3) & now.traces)
         noted = ram(c, in_luts(count), count, note, scan.late(self.candidate, time))
-        better = c.wire(scan.inside_at(time + 2) & now.traces & (total > best))
+        better = c.wire(scan.inside_at(time + 2) & self._seeks & (total > best))
         c.set(best, total, better)
         c.set(best, Mux(now.first, self.none, noted), scan.late(scan.probe, time + 2))
         place = Cat(
@@ -193,7 +237,13 @@ class TreeCircuit:
     def _pose_address(self, candidate: Bits, joint: Bits) -> Bits:
         return Cat(self.c.wire(joint, tree_levels(self.layout.op.joints)), candidate)
 
-    def _emit(self, root: Bits, traced: Write, finished: Bits, sink: Stream) -> Bits:
+    def _noted(self, shifts: Bits) -> Write:
+        """A joint's shifts are the terms at the cell that its pass probes."""
+        scan, time = self.scan, self.time
+        address = self._pose_address(scan.late(self.candidate, time), self.now.joint)
+        return Write(address, shifts, scan.late(scan.probe, time) & self.now.refines)
+
+    def _emit(self, root: Bits, traced: Write, shifts: Bits, finished: Bits, sink: Stream) -> Bits:
         """Look joints up for tracing, and in the end send them. Says when the last has left."""
         c, op = self.c, self.layout.op
         taken, emitting = c.wire(sink.valid & sink.ready), Signal()
@@ -203,12 +253,17 @@ class TreeCircuit:
         c.set(emitting, (emitting | finished) & ~emitted)
 
         joint = c.wire(Mux(emitting, (word - 1)[1:], self.now.parent), tree_levels(op.joints))
-        depth = op.candidates << len(joint)
-        place = ram(c, in_luts(depth), depth, traced, self._pose_address(self.candidate, joint))
+        depth, address = op.candidates << len(joint), self._pose_address(self.candidate, joint)
+        place = ram(c, in_luts(depth), depth, traced, address)
         c.set(Cat(self.pose), Mux(c.hold(joint == op.skeleton.root), root[self.bits :], place))
+        position = Mux(word[0], self.pose.x, self.pose.y)
+        if op.refines:
+            moves = c.hold(ram(c, in_luts(depth), depth, self._noted(shifts), address))
+            dx, dy = split(moves, 2, signed=True)
+            position = position.shift_left(tree_levels(op.cell_steps)) + Mux(word[0], dx, dy)
 
         score = root[: self.bits].as_signed()
-        coordinate = Mux(score == Const(self.none), 0, Mux(word[0], self.pose.x, self.pose.y))
+        coordinate = Mux(score == Const(self.none), 0, position)
         fetched = c.delay(finished | taken & ~emitted, 1 + LOOKUP_CYCLES)
         c.drive(sink.data, c.hold(Mux(word == 0, score, coordinate), fetched))
         c.set(sink.valid, sink.valid & ~sink.ready | fetched)

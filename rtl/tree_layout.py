@@ -17,6 +17,7 @@ from posefab.runtime.stream import Array
 
 LOOKUP_CYCLES = READ_CYCLES + 1  # to find where a candidate's joint is
 FLAGS = ("spreads", "combines", "dequeues", "first", "gathers", "fresh", "ranks", "traces")
+PICK_CYCLES = 2  # to choose a term's own map, where the tree has no heads
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,15 @@ class TreeLayout:
 
     @cached_property
     def dots(self) -> Dots:
-        return Dots(self.shape.channels, 2 * self.engines, magnitude(self.op.heads), self.numbers)
+        """The multipliers of all terms or, where each has a map of its own, of one."""
+        terms = 1 if self.op.selects else 2 * self.engines
+        return Dots(self.op.heads.fan_in, terms, magnitude(self.op.heads), self.numbers)
+
+    @cached_property
+    def choices(self) -> list[list[int]]:
+        """For each of the engines' terms, the maps that it ever takes: few, with many engines."""
+        rows = zip(*(p.rows for p in self.passes), strict=True)
+        return [sorted(set(own) - {self.op.heads.outputs}) or [0] for own in rows]
 
     @cached_property
     def rounding(self) -> Rounding:
@@ -55,7 +64,7 @@ class TreeLayout:
     @property
     def term_time(self) -> int:
         """From a cell of the scan to its terms."""
-        return 1 + READ_CYCLES + self.dots.latency + ROUNDING_CYCLES
+        return 1 + READ_CYCLES + PICK_CYCLES * self.op.selects + self.dots.latency + ROUNDING_CYCLES
 
     @property
     def fetch_cycles(self) -> int:
@@ -88,8 +97,12 @@ class TreeLayout:
         def column(name: str) -> Array:
             return np.array([getattr(p, name) for p in self.passes], np.int64)
 
+        names = [*FLAGS, *["refines"] * self.op.refines, "joint", "parent", "rows", "types"]
+        picks = np.transpose(list(map(np.searchsorted, self.choices, column("rows").T)))
         return Records(
-            **{name: column(name) for name in (*FLAGS, "joint", "parent", "rows", "types")},
+            **{name: column(name) for name in names},
+            # A term of zero may take any map.
+            **({"picks": picks % list(map(len, self.choices))} if self.op.selects else {}),
             base=column("joint") * self.shape.pixels,
             last_row=column("height") - 1,
             last_column=column("width") - 1,
@@ -110,8 +123,7 @@ class TreeLayout:
         """`corner` leads from a parent to the first place of its child, and `far` to the last."""
         offsets, radius = np.reshape(self.op.skeleton.offsets, (-1, 2)), self.op.skeleton.radius
         return Records(
-            cost_x=self.op.cost_x.reshape(len(offsets), -1),
-            cost_y=self.op.cost_y.reshape(len(offsets), -1),
+            costs=self.op.kernels,
             corner=offsets - radius,
             corner_cell=(offsets - radius) @ [1, self.shape.width],
             far=offsets + radius,

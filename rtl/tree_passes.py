@@ -30,6 +30,7 @@ class Pass:
     fresh: bool = False  # there are no scores so far
     ranks: bool = False  # find the best local maxima
     traces: bool = False  # find the child of each candidate's parent, among one type's places
+    refines: bool = False  # a trace of no steps, whose two terms are the shifts of `joint`
 
 
 def passes(op: Tree, shape: Shape, engines: int) -> list[Pass]:
@@ -51,7 +52,12 @@ def passes(op: Tree, shape: Shape, engines: int) -> list[Pass]:
     around = replace(blank, height=shape.height + 1, width=shape.width + 1)
     found.append(replace(around, joint=op.skeleton.root, ranks=True))
     patch = replace(blank, height=border + 1, width=border + 1, traces=True)
-    return found + [_trace(job, patch, tied) for job in downward_jobs(op.skeleton)]
+    found += [_trace(job, patch, tied) for job in downward_jobs(op.skeleton)]
+    cell = replace(patch, height=1, width=1, refines=True)
+    return found + [
+        replace(cell, joint=joint, parent=joint, rows=(row, row + 1, *blank.rows[2:]))
+        for joint, row in enumerate(op.shift_rows[::2])
+    ]
 
 
 def _message(

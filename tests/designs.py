@@ -10,7 +10,7 @@ from posefab.compile.calibrate import calibrate
 from posefab.compile.graph import Graph, Node, Shape, Terminal, Unsupported
 from posefab.compile.lower import lower
 from posefab.compile.maxsum import Skeleton
-from posefab.compile.ops.conv import Conv
+from posefab.compile.ops.conv import Conv, scale
 from posefab.compile.ops.source import Input
 from posefab.compile.ops.tree import Tree
 from posefab.compile.planner import make_plan
@@ -55,17 +55,30 @@ class Sketch:
         op = self.weights(outputs, window, self.shape(source).channels, groups)
         return self.add(op, source, relu=relu, name=name)
 
-    def tree(self, source, parents, types, radius, pairing="tied", candidates=3, reach=3):
+    def tree(
+        self, source, parents, types, radius, pairing="tied", candidates=3, reach=3, extras=()
+    ):
+        """`extras` are any of "tables", "shifts" and "maps", for which no heads are fused."""
         edges = len(parents) - 1
         offsets = self.rng.integers(-reach, reach + 1, (edges, types, 2)).tolist()
         offsets = tuple(tuple(map(tuple, edge)) for edge in offsets)
-        rows = len(parents) + 2 * edges * types
-        heads = self.weights(rows, Window(), self.shape(source).channels)
+        rows = len(parents) * (3 if "shifts" in extras else 1) + 2 * edges * types
+        if "maps" in extras:
+            source = self.conv(source, rows, Window((1, 2), after=(0, 1)), relu=False)
+            heads = scale(self.rng.normal(size=rows), np.zeros(rows))
+        else:
+            heads = self.weights(rows, Window(), self.shape(source).channels)
         steps = np.arange(-radius, radius + 1)
         w = self.rng.uniform(0, 0.1, (4, edges, types, 1))
         costs = (w[0] - 0.05) * steps + w[1] * steps**2, (w[2] - 0.05) * steps + w[3] * steps**2
+        if "tables" in extras:
+            costs = self.tables(edges, types, radius=radius)
         skeleton = Skeleton(tuple(parents), offsets, radius, pairing)
         return self.add(Tree(heads, skeleton, *costs, candidates), source)
+
+    def tables(self, *kernels, radius):
+        side = 2 * radius + 1
+        return self.rng.uniform(-0.3, 1, (*kernels, side, side)), np.zeros((*kernels, side))
 
     def graph(self, *also):
         read = {name for node in self.nodes.values() for name in node.inputs}
@@ -114,6 +127,20 @@ def random_convolutions(sketch, count):
         sketch.conv(x, outputs, random_window(rng), groups, relu=bool(rng.integers(2)))
 
     fan(sketch, count, grow)
+
+
+def random_trees(sketch):
+    """Between them: both pairings, tables, shifts and finished maps, at borders and on ties."""
+    x = sketch.input(*sketch.rng.integers(4, 9, 2).tolist(), 5)
+    choices = [(), ("tables", "shifts"), ("maps", "tables"), ("maps", "shifts")]
+    extras = (choices[i] for i in np.roll(np.arange(4), sketch.rng.integers(4)))
+    sketch.tree(x, [2, 2, -1, 0, 0, 3], types=3, radius=2, extras=next(extras))
+    sketch.tree(x, [-1, 0, 1], 3, 1, "cartesian", candidates=9, extras=next(extras))
+    # Offsets this long leave most roots, or all, with no place for a child.
+    sketch.tree(x, [1, -1, 1], types=1, radius=0, reach=6, candidates=1, extras=next(extras))
+    cell = sketch.conv(x, 2, Window(sketch.shape(x)[:2]))
+    sketch.tree(cell, [-1, 0], types=2, radius=3, extras=next(extras))
+    sketch.tree(x, [1, -1], types=2, radius=1, reach=1, extras=("maps", "tables", "shifts"))
 
 
 def random_widths(sketch):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from posefab.compile.fixed import FLOAT32_EXACT, Format, nearest, signed_bits
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
-from posefab.compile.maxsum import Skeleton, best_poses, is_table
+from posefab.compile.maxsum import Skeleton, best_poses, is_table, step_costs
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.concat import Concat
 from posefab.compile.ops.conv import Conv, scale
@@ -70,6 +70,13 @@ class Tree(Op):
         return is_table(self.cost_x, self.cost_y)
 
     @property
+    def kernels(self) -> Array:
+        """A row for each type of each edge: its table by rows, or its costs of dx, then of dy."""
+        x, y = self.cost_x, self.cost_y
+        costs = step_costs(x, y) if self.tables else np.concatenate([x, y], axis=2)
+        return costs.reshape(self.edges * self.types, -1)
+
+    @property
     def selects(self) -> bool:
         """Whether each term comes from the one channel that has its row's number."""
         return self.heads.is_scale
@@ -80,8 +87,12 @@ class Tree(Op):
         return self.joints + 2 * self.edges * self.types
 
     @property
+    def shift_rows(self) -> range:
+        return range(self.energy_rows, self.heads.outputs)
+
+    @property
     def refines(self) -> bool:
-        return self.heads.outputs > self.energy_rows
+        return bool(self.shift_rows)
 
     @property
     def cell_steps(self) -> int:

@@ -25,13 +25,11 @@ def _fuse(graph: Graph, node: Node) -> Changes | None:
     sources = _joined(graph, graph[node.inputs[0]])
     heads = [head.op for head in sources if isinstance(head.op, Conv) and _is_linear_1x1(head)]
     if len(heads) < len(sources) or len({head.inputs for head in sources}) > 1:
-        count = node.op.heads.outputs
-        joined, inputs = Conv(np.eye(count)[:, None, None, :], np.zeros(count)), node.inputs
-    else:
-        weights = np.concatenate([head.weights for head in heads])
-        joined, inputs = Conv(weights, np.concatenate([h.bias for h in heads])), sources[0].inputs
+        return None
+    weights = np.concatenate([head.weights for head in heads])
+    joined = Conv(weights, np.concatenate([head.bias for head in heads]))
     tree = replace(node.op, heads=scaled_outputs(joined, node.op.heads))
-    return {node.name: replace(node, op=tree, inputs=inputs)}
+    return {node.name: replace(node, op=tree, inputs=sources[0].inputs)}
 
 
 def _joined(graph: Graph, maps: Node) -> list[Node]:

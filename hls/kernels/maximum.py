@@ -66,7 +66,7 @@ def _offer(node: Node, op: MaxPool | MaxConv, graph: Graph) -> Iterator[MaximumK
     channels, sources = node.shape.channels, graph.sources(node)
     costs, lift, shift = np.zeros(1, int), 0, 0
     if isinstance(op, MaxConv):
-        costs = (op.cost_y[:, :, None] + op.cost_x[:, None, :]).reshape(channels, -1)
+        costs = op.costs.reshape(channels, -1)
         lift, shift = op.lift, op.shift
     for lanes in divisors(channels):
         yield MaximumKernel(node, sources, op.window, channels, lanes, lanes, costs, lift, shift)

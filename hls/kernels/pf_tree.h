@@ -2,7 +2,8 @@
 //
 // The tree keeps the features and one score map for each joint. Every appearance and pairwise
 // term is computed when it is needed. All of that runs as jobs on one engine, `scan`, which has
-// the only multipliers.
+// the only multipliers. A tree without heads keeps its score maps, and a term is one of them times
+// a gain.
 #ifndef PF_TREE_H_
 #define PF_TREE_H_
 
@@ -14,8 +15,9 @@ enum job_mode {
     seed_job,      // scores[parent] = appearance
     gather_job,    // scores[parent] = (first ? appearance : scores[parent]) + message
     best_type_job, // message = the best pairwise term so far, for the cartesian pairing
-    transform_job, // message = the best so far of each type's separable max-convolution
+    transform_job, // message = the best so far of each type's max-convolution
     trace_job,     // redo that maximum at one parent position, to find the child's
+    shift_job,     // one term at a joint's position, which refines one of its coordinates
 };
 
 // The columns of the table of jobs.
@@ -44,11 +46,16 @@ template <class data_T, class C> struct tree {
     static const int side = 2 * C::radius + 1, border = side - 1, delays = side > 1 ? border : 1;
     static const int reach = C::height + C::width + C::longest_offset + 2 * side;
     static const int job_rows = C::upward_jobs + C::downward_jobs;
+    static const int most_jobs =
+        C::upward_jobs > C::downward_jobs ? +C::upward_jobs : +C::downward_jobs;
+    static const int fan_in = C::selects ? 1 : +channels;
+    // A table holds its rows, and a parabola its costs of dx and then of dy.
+    static const int kernel_size = (C::tables ? +side : 2) * side;
 
     typedef signed_t<reach> coordinate_t;
     typedef count_t<cells> cell_t;
     typedef count_t<C::joints * cells> address_t; // in the score maps
-    typedef lanes<typename C::costs_t, side> costs_t;
+    typedef lanes<typename C::costs_t, kernel_size> costs_t;
 
     // A stored score's most negative value stands for minus infinity. For arithmetic, that becomes
     // a wide value so low that no sum of finite terms brings it back among the scores.
@@ -56,6 +63,8 @@ template <class data_T, class C> struct tree {
     typedef ap_int<C::score_bits + 2> wide_t;
     static const long long none = -(1LL << (C::score_bits - 1));
     typedef lanes<wide_t, delays> column_t;
+    typedef lanes<wide_t, side> row_t;
+    typedef ap_int<C::term_bits> term_t;
 
     typedef pixel_t<data_T> features_t[C::features::banks][C::features::depth];
     typedef score_t scores_t[C::scores::banks][C::scores::depth];
@@ -73,7 +82,8 @@ template <class data_T, class C> struct tree {
     }
 
     struct head {
-        lanes<typename C::weights_t, channels> weights;
+        lanes<typename C::weights_t, fan_in> weights;
+        count_t<C::heads - 1> row;
         typename C::biases_t bias;
         typename C::shifts_t shift;
     };
@@ -91,33 +101,59 @@ template <class data_T, class C> struct tree {
         coordinate_t top, left; // the first child position
         cell_t parent_cell;     // fixed while tracing
         head child_head, parent_head;
-        costs_t cost_x, cost_y;
+        costs_t costs;
     };
 
     static wide_t term(const head &h, const features_t features, cell_t cell) {
         #pragma HLS INLINE
         const pixel_t<data_T> pixel = read_word<typename C::features>(features, cell);
         ap_int<C::sum_bits> sum = h.bias;
-        for (int i = 0; i < channels; i++) {
+        for (int i = 0; i < fan_in; i++) {
             #pragma HLS UNROLL
-            sum += h.weights.at[i] * pixel.at[i];
+            sum += h.weights.at[i] * (C::selects ? pick(pixel, h.row) : pixel.at[i]);
         }
         return rescale<ap_fixed<C::term_bits, C::term_bits>, C::shift>(sum, h.shift);
     }
 
-    // Slide `newest` into the last side - 1 values, and give the best of all, less their costs.
-    static wide_t slide(column_t &older, wide_t newest, const costs_t &costs) {
+    static wide_t step_cost(const costs_t &costs, unsigned x, unsigned y) {
+        #pragma HLS INLINE
+        if (C::tables)
+            return pick(costs, y * side + x);
+        return pick(costs, x) + pick(costs, side + y);
+    }
+
+    // The best of a row's last values, less the costs that start at `first`.
+    static wide_t across(const row_t &row, const costs_t &costs, int first) {
         #pragma HLS INLINE
         wide_t candidates[side];
         #pragma HLS ARRAY_PARTITION variable=candidates type=complete dim=0
         for (int i = 0; i < side; i++) {
             #pragma HLS UNROLL
-            const wide_t value = i < border ? older.at[i % delays] : newest;
-            candidates[i] = value - costs.at[i];
-            if (i > 0)
-                older.at[i - 1] = value;
+            candidates[i] = row.at[i] - costs.at[first + i];
         }
         return largest<side>::of(candidates);
+    }
+
+    // The max-convolution of the window that ends at `newest`. `column` holds the best so far of
+    // each window that has begun above it. The rows of a parabola share one maximum.
+    static wide_t slide(row_t &row, column_t &column, wide_t newest, const costs_t &costs) {
+        #pragma HLS INLINE
+        for (int i = 0; i < side; i++) {
+            #pragma HLS UNROLL
+            row.at[i] = i < border ? row.at[(i + 1) % side] : newest;
+        }
+        const wide_t shared = across(row, costs, 0);
+        const column_t above = column;
+        wide_t best = 0;
+        for (int i = 0; i < side; i++) {
+            #pragma HLS UNROLL
+            best = C::tables ? across(row, costs, i * side) : wide_t(shared - costs.at[(side + i) % kernel_size]);
+            if (i > 0 && above.at[(i + delays - 1) % delays] > best)
+                best = above.at[(i + delays - 1) % delays];
+            if (i < border)
+                column.at[i % delays] = best;
+        }
+        return best;
     }
 
     // One cell a cycle. A transform scans `radius` beyond the map that its type's offset leads to.
@@ -125,14 +161,15 @@ template <class data_T, class C> struct tree {
                      lines_t lines, place &best) {
         #pragma HLS INLINE
         const bool transforms = j.mode == transform_job, traces = j.mode == trace_job;
+        const bool shifts = C::cell_steps > 1 && j.mode == shift_job;
         const int line_length = C::width + border;
         const coordinate_t lag = transforms ? +border : 0;
-        const coordinate_t last_y = traces ? +border : int(C::height - 1 + lag);
-        const coordinate_t last_x = traces ? +border : int(C::width - 1 + lag);
+        const coordinate_t last_y = shifts ? 0 : traces ? +border : int(C::height - 1 + lag);
+        const coordinate_t last_x = shifts ? 0 : traces ? +border : int(C::width - 1 + lag);
         coordinate_t y = 0, x = 0;
         signed_t<(long long)reach * C::width> row_start = j.top * C::width;
         cell_t parent = j.parent_cell;
-        column_t row;
+        row_t row;
 
     Scan:
         for (int cycle = 0; cycle < (C::height + border) * line_length; cycle++) {
@@ -159,13 +196,14 @@ template <class data_T, class C> struct tree {
             wide_t spread = 0;
             if (transforms) {
                 column_t column = read_word<typename C::lines>(lines, x);
-                spread = slide(column, slide(row, value, j.cost_x), j.cost_y);
+                spread = slide(row, column, value, j.costs);
                 write_word<typename C::lines>(lines, x, column);
             }
 
-            if (traces) {
-                const wide_t cost = pick(j.cost_x, x) + pick(j.cost_y, y);
-                const score_t total = stored(value + parent_term - cost);
+            if (shifts) {
+                best.score = parent_term;
+            } else if (traces) {
+                const score_t total = stored(value + parent_term - step_cost(j.costs, x, y));
                 if (total > best.score)
                     best = {total, child_x, child_y};
             } else if (y >= lag && x >= lag) {
@@ -270,17 +308,19 @@ template <class data_T, class C> struct tree {
 
     // The score, then x and y of each joint. With no candidate, the coordinates are zero.
     template <class res_T>
-    static void emit(score_t score, const place pose[C::joints], hls::stream<res_T> &res) {
+    static void emit(score_t score, const place pose[C::joints], const term_t moves[2 * C::joints],
+                     hls::stream<res_T> &res) {
         #pragma HLS INLINE
     Emit:
         for (unsigned i = 0; i < 1 + 2 * C::joints; i++) {
             #pragma HLS PIPELINE II=1 style=flp
             const place joint = pose[i > 0 ? (i - 1) / 2 : 0];
+            const term_t move = C::cell_steps > 1 ? moves[i > 0 ? i - 1 : 0] : term_t(0);
             pixel_t<res_T> word = {{0}};
             if (i == 0)
                 word.at[0] = score;
             else if (score != +none)
-                word.at[0] = i % 2 ? score_t(joint.x) : score_t(joint.y);
+                word.at[0] = (i % 2 ? score_t(joint.x) : score_t(joint.y)) * C::cell_steps + move;
             write_pixel(res, word);
         }
     }
@@ -288,9 +328,10 @@ template <class data_T, class C> struct tree {
 
 template <class data_T, class res_T, class C>
 void pose_tree(hls::stream<data_T> &data, hls::stream<res_T> &res,
-               typename C::weights_t weights[C::weights::banks][C::weights::depth][data_T::size],
+               typename C::weights_t weights[C::weights::banks][C::weights::depth]
+                                            [tree<data_T, C>::fan_in],
                typename C::biases_t biases[C::heads], typename C::shifts_t shifts[C::heads],
-               typename C::costs_t costs[C::kernels][2 * tree<data_T, C>::side],
+               typename C::costs_t costs[C::kernels][tree<data_T, C>::kernel_size],
                typename C::jobs_t jobs[tree<data_T, C>::job_rows][job_fields]) {
     typedef tree<data_T, C> T;
 
@@ -321,6 +362,8 @@ void pose_tree(hls::stream<data_T> &data, hls::stream<res_T> &res,
     typename T::place pose[C::joints];
     #pragma HLS AGGREGATE variable=pose compact=bit
     bind_ram(pose, in_lut());
+    typename T::term_t moves[2 * C::joints];
+    bind_ram(moves, in_lut());
     typename T::place roots[C::candidates];
     #pragma HLS ARRAY_PARTITION variable=roots type=complete dim=1
     typename T::place best = {+T::none, 0, 0};
@@ -339,9 +382,9 @@ Rounds:
         if (round > 0)
             pose[C::root] = roots[round - 1];
     Jobs:
-        for (int i = 0; i < C::upward_jobs; i++) {
+        for (int i = 0; i < T::most_jobs; i++) {
             #pragma HLS PIPELINE off
-            if (round > 0 && i == C::downward_jobs)
+            if (i == (round == 0 ? +C::upward_jobs : +C::downward_jobs))
                 break;
             const int n = round == 0 ? i : C::upward_jobs + i;
             const count_t<C::joints> child = jobs[n][job_child_at], parent = jobs[n][job_parent_at];
@@ -360,28 +403,32 @@ Rounds:
             j.top = from.y + jobs[n][job_dy_at];
             j.left = from.x + jobs[n][job_dx_at];
             j.parent_cell = from.y * C::width + from.x;
+            j.child_head.row = child_row;
             j.child_head.bias = biases[child_row];
             j.child_head.shift = shifts[child_row];
+            j.parent_head.row = parent_row;
             j.parent_head.bias = biases[parent_row];
             j.parent_head.shift = shifts[parent_row];
             read_row<typename C::weights>(weights, child_row, j.child_head.weights);
             read_row<typename C::weights>(weights, parent_row, j.parent_head.weights);
-            for (int d = 0; d < T::side; d++) {
+            for (int d = 0; d < T::kernel_size; d++) {
                 #pragma HLS UNROLL
-                j.cost_x.at[d] = costs[type][d];
-                j.cost_y.at[d] = costs[type][T::side + d];
+                j.costs.at[d] = costs[type][d];
             }
 
             if (j.first)
                 best = {+T::none, 0, 0};
             T::scan(j, features, scores, message, lines, best);
-            pose[child] = best;
+            if (C::cell_steps > 1 && j.mode == shift_job)
+                moves[parent_row + 2 * C::joints - C::heads] = best.score;
+            else
+                pose[child] = best;
         }
 
         if (round == 0)
             T::find_roots(scores, roots);
         else
-            T::emit(roots[round - 1].score, pose, res);
+            T::emit(roots[round - 1].score, pose, moves, res);
     }
 }
 

@@ -11,9 +11,9 @@ import numpy as np
 from posefab.boards.board import Resources
 from posefab.compile.backend import Timetable
 from posefab.compile.graph import Graph, Node
-from posefab.compile.memory import Memory, mux_luts
+from posefab.compile.memory import Memory, in_luts, mux_luts
 from posefab.compile.ops.tree import Tree
-from posefab.compile.tree_jobs import Job, Mode, downward_jobs, upward_jobs
+from posefab.compile.tree_jobs import Job, Mode, downward_jobs, shift_jobs, upward_jobs
 from posefab.hls.costs import CONTROL, counters, dot_product, lut_rom, rounding
 from posefab.hls.kernels import builds
 from posefab.hls.kernels.conv import banked
@@ -38,7 +38,8 @@ class TreeKernel(HlsKernel):
 
     @cached_property
     def jobs(self) -> tuple[list[Job], list[Job]]:
-        return upward_jobs(self.op.skeleton), downward_jobs(self.op.skeleton)
+        skeleton = self.op.skeleton
+        return upward_jobs(skeleton), downward_jobs(skeleton) + shift_jobs(self.op.shift_rows)
 
     @property
     def cycles(self) -> int:
@@ -48,6 +49,7 @@ class TreeKernel(HlsKernel):
     def stall(self) -> int:
         (height, width, _), border = self.sources[0].shape, self.side - 1
         sizes = {Mode.TRANSFORM: (height + border) * (width + border), Mode.TRACE: self.side**2}
+        sizes[Mode.SHIFT] = 1
         upward, downward = (
             sum(sizes.get(job.mode, height * width) + _JOB_CYCLES for job in jobs)
             for jobs in self.jobs
@@ -80,12 +82,21 @@ class TreeKernel(HlsKernel):
             dot_product(heads.fan_in, heads.weight_bits, source.numbers.bits)
             + rounding(heads.sum_bits, op.term_format.bits, heads.shift_range + 1)
             + Resources(lut=heads.sum_bits, ff=heads.fan_in * heads.weight_bits + source.word_bits)
+            + Resources(lut=mux_luts(heads.outputs, source.numbers.bits) * op.selects)
         )
-        # Each tap of each direction subtracts, compares and selects.
-        taps = Resources(lut=3 * wide, ff=3 * wide + table_bits(self._costs)) * (2 * self.side)
-        sums = Resources(lut=16 * wide + 2 * mux_luts(self.side, wide), ff=16 * wide)
+        # Each cost of a kernel is subtracted, compared and selected.
+        size, cost_bits = op.kernels.shape[1], table_bits(op.kernels)
+        taps = Resources(lut=3 * wide, ff=3 * wide + cost_bits) * size
+        choosing = mux_luts(size, cost_bits) if op.tables else 2 * mux_luts(self.side, wide)
+        sums = Resources(lut=16 * wide + choosing, ff=16 * wide) + self._moves()
         walking = counters(*[op.joints * source.shape.pixels] * 12) + Resources(dsp=_ADDRESS_DSPS)
         return CONTROL * 5 + term * dots + taps + sums + walking + self._roots() + self._tables()
+
+    def _moves(self) -> Resources:
+        """The shifts of one pose, and their addition to its cells."""
+        op, bits = self.op, self.op.term_format.bits
+        held = in_luts(2 * op.joints, bits, "ram")
+        return (held + Resources(lut=2 * op.score_bits, ff=bits)) * op.refines
 
     def _roots(self) -> Resources:
         op, shape = self.op, self.sources[0].shape
@@ -102,12 +113,8 @@ class TreeKernel(HlsKernel):
         return wide + lut_rom(heads.outputs, heads.sum_bits + heads.shift_range.bit_length())
 
     @property
-    def _costs(self) -> Array:
-        return np.concatenate([self.op.cost_x, self.op.cost_y], axis=2).reshape(-1, 2 * self.side)
-
-    @property
     def _rows(self) -> tuple[Array, Array]:
-        return self._costs, np.array(self.jobs[0] + self.jobs[1], int)
+        return self.op.kernels, np.array(self.jobs[0] + self.jobs[1], int)
 
     def layers(self, placements: Placements) -> Sequence[Layer]:
         op, heads, shape = self.op, self.op.heads, self.sources[0].shape
@@ -119,6 +126,9 @@ class TreeKernel(HlsKernel):
             "root": op.skeleton.root,
             "radius": op.skeleton.radius,
             "tied": int(op.skeleton.pairing == "tied"),
+            "tables": int(op.tables),
+            "selects": int(op.selects),
+            "cell_steps": op.cell_steps,
             "candidates": op.candidates,
             "heads": heads.outputs,
             "kernels": len(costs),

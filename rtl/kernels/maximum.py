@@ -1,4 +1,4 @@
-"""Maxima over windows: pools, and max-convolutions as a sweep across and then one down."""
+"""Maxima over windows: pools, and max-convolutions. A parabola is swept across, then down."""
 
 from __future__ import annotations
 
@@ -160,14 +160,30 @@ def _offer_pool(node: Node, op: MaxPool, graph: Graph) -> Iterator[MaximumKernel
 
 @builds(MaxConv)
 def _offer_max_conv(node: Node, op: MaxConv, graph: Graph) -> Iterator[MaximumKernel]:
-    sources, side, radius = graph.sources(node), op.window.kernel[0], op.window.before[0]
+    sources = graph.sources(node)
+    for sweeps in (_tables if op.tables else _parabolas)(node, op, sources[0].numbers):
+        yield MaximumKernel(node, sources, sweeps)
+
+
+def _tables(node: Node, op: MaxConv, numbers: Format) -> Iterator[tuple[_Sweep, ...]]:
+    channels, side = node.shape.channels, op.window.kernel[0]
+    for lanes in divisors(channels):
+        for rows, columns in tap_groups(op.window):
+            walk = _walk(node.shape, numbers, op.window, lanes, (rows, columns))
+            blocks = op.costs.reshape(channels, side // rows, rows, side // columns, columns)
+            prices = blocks.swapaxes(2, 3).reshape(channels, -1)
+            yield (_Sweep(walk, node.numbers, prices, op.lift, op.shift),)
+
+
+def _parabolas(node: Node, op: MaxConv, numbers: Format) -> Iterator[tuple[_Sweep, ...]]:
+    side, radius = op.window.kernel[0], op.window.before[0]
     across = Window((1, side), before=(0, radius), after=(0, radius))
     down = Window((side, 1), before=(radius, 0), after=(radius, 0))
     for lanes in divisors(node.shape.channels):
         for _, together in tap_groups(across):
-            rows = _walk(node.shape, sources[0].numbers, across, lanes, (1, together))
+            rows = _walk(node.shape, numbers, across, lanes, (1, together))
             middle = _Sweep(rows, node.numbers, op.cost_x, op.lift).inner
             columns = _walk(node.shape, middle, down, lanes, (together, 1))
             first = _Sweep(rows, middle, op.cost_x, op.lift)
             second = _Sweep(columns, node.numbers, op.cost_y, shift=op.shift)
-            yield MaximumKernel(node, sources, (first, second))
+            yield first, second

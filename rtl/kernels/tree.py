@@ -79,7 +79,8 @@ class TreeKernel(RtlKernel):
         wide, side = op.score_bits + 2, layout.border + 1
         place = 2 * layout.coordinate_bits + layout.cell_bits
         weights = layout.dots.lanes * layout.dots.weight_bits
-        sweeps = costs.logic(wide, 2 * wide) * 2 * side + costs.logic(2 * wide) * 2 * (side - 1)
+        sweep = costs.logic(wide, 2 * wide) * side + costs.logic(2 * wide) * (side - 1)
+        sweeps = sweep * (side + 1) + Resources(lut=-wide * side) if op.tables else sweep * 2
         engine = sweeps + layout.rounding.logic() * 2 + costs.counters(*[layout.shape.pixels] * 2)
         engine += costs.logic(
             7 * wide + 6 * layout.coordinate_bits, 7 * wide + 2 * weights + layout.type_table.width
@@ -88,9 +89,20 @@ class TreeKernel(RtlKernel):
         tables = [costs.lut_rom(len(t), t.width) for t in (layout.pass_table, layout.type_table)]
         tables += [costs.lut_ram(layout.shape.width, op.score_bits) * 2]
         tables += [costs.lut_ram(op.candidates << tree_levels(op.joints), place)]
+        if op.refines:
+            shifts = 2 * op.term_format.bits
+            tables += [costs.lut_ram(op.candidates << tree_levels(op.joints), shifts)]
         borrowing = weights * layout.dots.packs
         shared = costs.logic(borrowing + 8 * wide + 4 * place + 50, 12 * wide + 4 * place + 100)
-        return sum(tables, layout.dots.logic() + engine * layout.engines + ranking + shared)
+        return sum(tables, self._multipliers() + engine * layout.engines + ranking + shared)
+
+    def _multipliers(self) -> Resources:
+        layout, bits = self.layout, self.layout.numbers.bits
+        if not layout.op.selects:
+            return layout.dots.logic()
+        ways = [len(rows) for rows in layout.choices]
+        picks = [costs.logic(costs.mux(n, bits), bits * (n**0.5 + 1)) for n in ways]
+        return sum(picks, layout.dots.logic() * len(ways))
 
     def build(
         self, c: Circuit, inputs: Sequence[Stream], outputs: Sequence[Stream], places: Placements

@@ -54,7 +54,7 @@ def test_integers_follow_pytorch_to_a_sixteenth_of_a_cell(case, tmp_path):
     network, real, data, calibration = case
     save_graph(quantise(real, calibration, Widths(weights={"*": 12})), tmp_path)
     graph = load_graph(tmp_path)
-    assert graph["fused"].op.heads.weights.shape == (17, 1, 1, 17)
+    assert [graph[name].op.heads.fan_in for name in ("fused", "alone")] == [17, 1]
     given = input_packet(graph).ports[0].to_integers(data.permute(0, 2, 3, 1).numpy())
     results = zip(output_packet(graph).ports, Reference(graph).run_batch([given]), strict=True)
     got = {port.name: np.stack([port.to_real(y) for y in ys]) for port, ys in results}

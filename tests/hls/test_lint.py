@@ -218,7 +218,7 @@ STORE = "write_word<typename C::lines>(lines, x, column);"
         ("of tables", TABLE, "#pragma HLS ARRAY_PARTITION variable=tables type=complete", "//"),
         ("2 reads and 0 writes of features", TREE, "bind_dual(features", "bind_ram(features"),
         ("2 writes of lines", TREE, STORE, STORE + STORE.replace("x,", "y,")),
-        ("of at, which", TREE, "pick(j.cost_x, x)", "j.cost_x.at[x]"),
+        ("of at, which", TREE, "pick(costs, x)", "costs.at[x]"),
         ("1 writes of above, which a rom_1p", SHRINK, "bind_ram(above, typename C::above::place())",
          "bind_rom(above, in_lut())"),
         ("2 reads and 0 writes of in_stream", AXIS, *after("in.read().data;", "in.read();")),

@@ -17,6 +17,7 @@ from designs import (
     packets,
     project,
     random_convolutions,
+    random_trees,
     random_widths,
     random_window,
 )
@@ -146,6 +147,8 @@ def test_pools_tables_merges_and_upsampling(seed, tmp_path):
     a = sketch.conv("input0", 6, relu=False)
     b = sketch.add(Pointwise(torch.tanh), a)
     c = sketch.add(MaxConv(*rng.uniform(-0.2, 1, (2, 6, 5)) * (np.arange(5) != 2)), "input0")
+    for radius in (1, int(rng.integers(5))):
+        sketch.add(MaxConv(*sketch.tables(6, radius=radius)), "input0")
     summed = sketch.add(Add(), a, b, relu=True)
     sketch.add(Upsample((2, 3)), sketch.add(Add(subtract=True), c, summed))
     sketch.add(Upsample((1, 2)), sketch.add(Concat(), summed, sketch.add(Add(), b, b)))
@@ -156,12 +159,7 @@ def test_pools_tables_merges_and_upsampling(seed, tmp_path):
 def test_trees_with_both_pairings_at_borders_and_on_ties(seed, tmp_path, monkeypatch):
     monkeypatch.setattr("posefab.rtl.kernels.tree._SMALL_FEATURES", 0)
     sketch = Sketch(seed)
-    x = sketch.input(*sketch.rng.integers(4, 9, 2).tolist(), 5)
-    sketch.tree(x, [2, 2, -1, 0, 0, 3], types=3, radius=2)
-    sketch.tree(x, [-1, 0, 1], types=3, radius=1, pairing="cartesian", candidates=9)
-    # Offsets this long leave most roots, or all, with no place for a child.
-    sketch.tree(x, [1, -1, 1], types=1, radius=0, reach=6, candidates=1)
-    sketch.tree(sketch.conv(x, 2, Window(sketch.shape(x)[:2])), [-1, 0], types=2, radius=3)
+    random_trees(sketch)
     widths = random_widths(sketch) if seed % 2 else None
     assert_exact(sketch.integer(widths=widths), anyhow(seed), tmp_path)
 

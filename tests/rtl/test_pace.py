@@ -47,11 +47,13 @@ def test_strides_skips_and_sweeps_lose_no_cycles(seed, tmp_path):
     assert found == pytest.approx(planned, rel=0.005)
 
 
-@pytest.mark.parametrize("choice", [0, 3])
-def test_a_tree_takes_its_planned_cycles_with_one_buffer_or_two(choice, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("choice", "extras"), [(0, ()), (3, ("tables", "shifts", "maps"))])
+def test_a_tree_takes_its_planned_cycles_with_one_buffer_or_two(
+    choice, extras, tmp_path, monkeypatch
+):
     monkeypatch.setattr("posefab.rtl.kernels.tree._SMALL_FEATURES", 0)
     sketch = Sketch()
-    sketch.tree(sketch.input(6, 9, 2), [1, -1, 1], types=3, radius=1)
-    backend = Restricted(RtlBackend(), lambda kernels: kernels[choice])
+    sketch.tree(sketch.input(6, 9, 2), [1, -1, 1], types=3, radius=1, extras=extras)
+    backend = Restricted(RtlBackend(), lambda kernels: kernels[choice if len(kernels) == 6 else -1])
     found, planned = simulated_and_planned(sketch.integer(), backend, tmp_path)
     assert found == pytest.approx(planned, rel=0.005)
