@@ -34,10 +34,11 @@ from posefab.flow.datasheet import write_datasheet
 from posefab.flow.models import Framing, Size
 from posefab.flow.quantised import Quantised, quantise_model
 from posefab.flow.report import write_report
-from posefab.model_zoo import figure
+from posefab.model_zoo.swimmers import Clip
 from posefab.runtime.bundle import Bundle, check_destination, open_bundle, write_bundle, write_npz
 from posefab.runtime.frames import Frame
 from posefab.runtime.inputs import encode_all
+from posefab.runtime.kinematics.key_poses import IN_BUNDLE, load_key_poses, save_key_poses
 from posefab.runtime.manifest import Camera, Manifest, video_input
 from posefab.runtime.stream import Array
 
@@ -63,6 +64,7 @@ def compile_model(
     weight_bits: Bits = None,
     activation_bits: Bits = None,
     max_error: float = MAX_ERROR,
+    key_poses: str | Path | None = None,
     force: bool = False,
 ) -> Bundle:
     """Quantise and plan a model for a board, and write its bundle, whole or not at all.
@@ -86,6 +88,7 @@ def compile_model(
         activation_bits: The same for activations.
         max_error: The most that an output may be off in integers on the calibration data, as an
             RMS share of its spread.
+        key_poses: Classifiers for the bundle to carry, for `strokes`. By default, the model's own.
         force: Replace a bundle even if that loses its bitstream or edits made by hand.
 
     Raises:
@@ -105,6 +108,9 @@ def compile_model(
         max_error=max_error,
     )
     camera, pose = quantised.camera, quantised.pose
+    classifiers = quantised.model.key_poses if key_poses is None else load_key_poses(key_poses)
+    if classifiers:
+        classifiers.places(pose.joints if pose else ())
 
     def planned(graph: Graph) -> Plan:
         return make_plan(
@@ -131,6 +137,8 @@ def compile_model(
     )
     with write_bundle(output, manifest, force=force) as folder:
         _write_model(folder, quantised, graph, plan, manifest, max_error)
+        if classifiers:
+            save_key_poses(classifiers, folder / IN_BUNDLE)
         generator.write(plan, folder / "project")
         write_build_folder(plan.design, folder / "build")
         write_datasheet(plan, manifest, folder)
@@ -235,8 +243,8 @@ def _module_outputs(quantised: Quantised, manifest: Manifest, frames: list[Array
 def _test_frames(quantised: Quantised, manifest: Manifest) -> list[Array]:
     """For each input: typical frames, then noise over its whole range, which saturates layers."""
     if quantised.source is None:
-        drawn = (next(figure.render(1, seed))[0] for seed in range(_SAMPLE_VECTORS))
-        frames = [Frame(index, "figure", picture) for index, picture in enumerate(drawn)]
+        drawn = (Clip(seed).frame(0) for seed in range(_SAMPLE_VECTORS))
+        frames = [Frame(index, "swimmer", picture) for index, picture in enumerate(drawn)]
     else:
         frames = list(islice(quantised.source, _SAMPLE_VECTORS))
     typical = zip(*(encode_all(frame, manifest, cut=True)[0] for frame in frames), strict=True)

@@ -8,16 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from posefab.errors import Failed, PosefabError
 from posefab.flow import cli
-from posefab.model_zoo import figure
-from posefab.model_zoo.pose_edge import FRAME
+from posefab.model_zoo.swimmers import Clip, write_video
 from posefab.runtime.sources import open_source
 
 FOLDER = Path("demo")
-CLIP_FRAMES = 50
 VIRTUAL_FRAMES = 8  # C simulation takes a second or so for each
 
 
@@ -49,10 +46,7 @@ def _posefab(*arguments: object) -> None:
 
 
 def _render_clip(path: Path) -> str:
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, FRAME)
-    for picture, _ in figure.render(CLIP_FRAMES):
-        video.write(np.ascontiguousarray(picture[..., ::-1]))
-    video.release()
+    write_video(Clip(0, 1), path)
     return str(path)
 
 

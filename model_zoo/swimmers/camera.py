@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from posefab.model_zoo.pose_edge import FRAME
 from posefab.model_zoo.swimmers.crawl import Floats
+
+FRAME = 720, 576
 
 
 class Camera:

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posefab.model_zoo.people import LSP_BODY, Picture, Points
-from posefab.model_zoo.pose_edge import FRAME
 from posefab.model_zoo.swimmers import paint
 from posefab.model_zoo.swimmers.body import Figure
-from posefab.model_zoo.swimmers.camera import Camera
+from posefab.model_zoo.swimmers.camera import FRAME, Camera
 from posefab.model_zoo.swimmers.crawl import TURN, Crawl, Floats
 from posefab.model_zoo.swimmers.foam import Foam
 from posefab.model_zoo.swimmers.pool import Pool

@@ -12,7 +12,7 @@ import numpy as np
 
 from posefab.errors import Refused
 from posefab.model_zoo.people import LSP_BODY
-from posefab.model_zoo.pose_edge import FRAME
+from posefab.model_zoo.swimmers.camera import FRAME
 from posefab.model_zoo.swimmers.clip import FPS, Clip
 
 

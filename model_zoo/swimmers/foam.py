@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from posefab.model_zoo.pose_edge import FRAME
-from posefab.model_zoo.swimmers.camera import Camera
+from posefab.model_zoo.swimmers.camera import FRAME, Camera
 from posefab.model_zoo.swimmers.crawl import Floats
 
 STEP, STEPS = 0.04, 20  # seconds between puffs, and how many of them last

@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posefab.model_zoo.pose_edge import FRAME
 from posefab.model_zoo.swimmers import paint
-from posefab.model_zoo.swimmers.camera import Camera
+from posefab.model_zoo.swimmers.camera import FRAME, Camera
 from posefab.model_zoo.swimmers.crawl import Floats
 
 WIDTH, HEIGHT = FRAME

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from posefab.model_zoo import figure
 from posefab.model_zoo.people import resized
+from posefab.model_zoo.swimmers import Clip
 
 ARMS = {"LWrist": 11, "LShoulder": 9, "Neck": 12, "RShoulder": 8, "RWrist": 6}
 
@@ -16,7 +16,11 @@ def coco_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("coco")
     (folder / "images").mkdir()
     images, annotations = [], []
-    for i, (frame, joints) in enumerate(figure.render(10)):
+    clip = Clip(10)
+    for i in range(10):
+        # With one arm ahead and the other high in the air, both can be seen.
+        moment = clip.key_frames["right_recovery"][0] + i / 50
+        frame, joints = clip.frame(moment), clip.joints(moment)
         cv2.imwrite(str(folder / "images" / f"{i}.png"), resized(frame, 360, 288)[..., ::-1])
         rows = np.column_stack([(joints[list(ARMS.values())] + 0.5) / 2 - 0.5, [2] * len(ARMS)])
         images.append({"id": i, "file_name": f"{i}.png"})

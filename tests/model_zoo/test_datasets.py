@@ -9,7 +9,8 @@ import scipy.io
 from posefab.errors import Refused
 from posefab.model_zoo.batches import Batches
 from posefab.model_zoo.datasets import read_dataset
-from posefab.model_zoo.people import LSP_BODY, Body, Person, at_training_scale, cutout, find
+from posefab.model_zoo.people import LSP_BODY, Body, Person, at_training_scale, cutout
+from posefab.runtime.joints import find
 
 
 def edited(coco_file, change, encoding="utf-8"):
@@ -73,10 +74,31 @@ def test_real_coco_labels_with_lsp_names_get_its_tree():
 
 
 def test_a_tree_comes_from_the_files_links_or_else_from_the_shortest_limbs(coco_file):
-    assert read_dataset(coco_file).body.parents == (1, 2, -1, 2, 3)
+    # The left arm reaches past the head, so its wrist is nearer the neck than its shoulder.
+    assert read_dataset(coco_file).body.parents == (2, 2, -1, 2, 3)
     star = [[1, 2], [1, 3], [1, 4], [1, 5]]
     linked = edited(coco_file, lambda document: document["categories"][0].update(skeleton=star))
     assert read_dataset(linked).body.parents == (-1, 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("number", [str, float])
+def test_numbers_may_be_text_or_have_a_point_and_links_may_be_names(coco_file, number):
+    def change(document):
+        links = [[number(1), number(2)], ["LWrist", "Neck"], [1, 4], [1, 5]]
+        document["categories"][0].update(skeleton=links)
+        for entry in document["annotations"]:
+            entry.update(image_id=number(entry["image_id"]), category_id=number(1))
+            entry.update(iscrowd=number(0), keypoints=list(map(number, entry["keypoints"])))
+
+    read, plain = read_dataset(edited(coco_file, change)), read_dataset(coco_file)
+    assert read.body.parents == (-1, 0, 0, 0, 0)
+    assert np.array_equal(*([person.joints for person in d.people] for d in (read, plain)))
+
+
+def test_a_slip_in_the_json_is_named_with_its_line(tmp_path):
+    (tmp_path / "labels.json").write_text('{\n"images": [],\n// none yet\n}')
+    with pytest.raises(Refused, match=r"not valid JSON .*line 3"):
+        read_dataset(tmp_path / "labels.json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -97,6 +119,12 @@ def test_crowds_and_unlabelled_joints_are_left_out(coco_file, encoding):
         (lambda d: d.pop("images"), "no entry 'images'"),
         (lambda d: d["annotations"][3]["keypoints"].pop(), "annotation 3 has 14 values, not 15"),
         (lambda d: d["annotations"][3].update(image_id=77), "image 77, which is not listed"),
+        (lambda d: d["images"][1].update(id=0), r"0\.png and 1\.png have the same id"),
+        (lambda d: d["images"][0].update(width=720), "is 360x288, but was labelled at 720x288"),
+        (lambda d: d["annotations"][2].update(keypoints=["n/a"] * 15), "annotation 2: .*'n/a'"),
+        (lambda d: [a.update(keypoints=[0.5, 0.4, 2] * 5) for a in d["annotations"]], "pixels"),
+        (lambda d: d["categories"][0].update(skeleton=[[1, -2]]), r"link \[1, -2\] is not"),
+        (lambda d: d["categories"][0].update(skeleton=[[0, 5]]), "from 0 to 5"),
         (lambda d: d["annotations"].clear(), "holds nobody"),
         (lambda d: d["images"][4].update(file_name="gone.png"), r"missing, such as gone\.png"),
         (lambda d: d["categories"][0].pop("keypoints"), "0 categories with keypoints"),

@@ -8,13 +8,12 @@ import safetensors.torch
 import torch
 
 from posefab.errors import Refused
-from posefab.model_zoo import figure
 from posefab.model_zoo.datasets import read_dataset
 from posefab.model_zoo.export import export
 from posefab.model_zoo.metrics import evaluate
 from posefab.model_zoo.models import CHECKPOINTS, load_model
-from posefab.model_zoo.people import resized
 from posefab.model_zoo.predict import best_pose, predictor
+from posefab.model_zoo.swimmers import still
 
 SHIPPED = CHECKPOINTS / "pose-edge.safetensors"
 
@@ -30,28 +29,14 @@ def test_the_shipped_model_keeps_its_accuracy(model):
     assert SHIPPED.stat().st_size < 3e6
 
 
-def test_it_finds_the_rendered_figure_and_nobody_in_a_blank_frame(model):
-    right = []
-    for frame, joints in figure.render(figure.PERIOD):
-        score, found = best_pose(model, resized(frame, 240, 192))
-        assert score > model.tree.threshold
-        errors = np.linalg.norm((found + 0.5) * 3 - 0.5 - joints, axis=1)
-        right.append(errors <= 0.2 * np.linalg.norm(joints[9] - joints[2]))
-    assert np.mean(right) > 0.9
+def test_it_finds_nobody_in_a_blank_frame(model):
     noise = np.random.default_rng(0).integers(0, 256, (192, 240, 3), np.uint8)
     for blank in (noise, noise * 0, noise * 0 + 128, noise * 0 + 255):
         assert best_pose(model, blank)[0] < model.tree.threshold
 
 
-def test_the_figure_depends_on_its_seed_alone():
-    first, again, other = (next(figure.render(1, seed))[0] for seed in (1, 1, 2))
-    assert first.shape == (576, 720, 3)
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
-
-
 def test_onnxruntime_runs_it_as_pytorch_does(model):
-    frames = np.stack([resized(next(figure.render(1, seed))[0], 240, 192) for seed in (0, 1)])
+    frames = np.stack([still(seed)[0] for seed in (0, 1)])
     pixels = frames.transpose(0, 3, 1, 2).astype(np.float32)
     exported = export(model, pixels.shape)
     session = onnxruntime.InferenceSession(exported.SerializeToString())
