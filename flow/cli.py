@@ -20,6 +20,7 @@ from posefab.flow.options import parse
 _FUNCTIONS = {
     "compile": ("compile", "compile_model"),
     "bench": ("timing", "bench"),
+    "key-poses": ("key_poses", "key_poses"),
     "eval": ("evaluate", "evaluate"),
 }
 _EXTRAS = {

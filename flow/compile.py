@@ -106,6 +106,7 @@ def compile_model(
         weight_bits=weight_bits,
         activation_bits=activation_bits,
         max_error=max_error,
+        board=target,
     )
     camera, pose = quantised.camera, quantised.pose
     classifiers = quantised.model.key_poses if key_poses is None else load_key_poses(key_poses)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,17 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+from posefab.boards.board import Board
 from posefab.compile.graph import MAX_SIDE
 from posefab.compile.memory import ceil_div
+from posefab.compile.misfit import check_weights_fit
 from posefab.compile.onnx_import import load_onnx
 from posefab.errors import Refused
 from posefab.model_zoo.export import export, input_names
+from posefab.model_zoo.key_pose_training import KeyPoseNetworks
 from posefab.model_zoo.models import load_model
 from posefab.model_zoo.network import USUAL, ZooNetwork, network_class
+from posefab.runtime.kinematics.key_poses import KeyPoses, parse_key_poses
 
 if TYPE_CHECKING:
     from torch import nn
@@ -85,18 +90,34 @@ class Model:
         except (ValueError, AttributeError, TypeError):
             raise Refused("The model's posefab.pose is damaged.", "Export it again.") from None
 
+    @property
+    def key_poses(self) -> KeyPoses | None:
+        """The classifiers that go with a pose model."""
+        text = self.metadata("key_poses")
+        try:
+            content = base64.b64decode(text or "")
+        except ValueError:
+            content = b""
+        return None if text is None else parse_key_poses(content, "The model's posefab.key_poses")
+
 
 def open_model(
     spec: str | Path | nn.Module,
     framing: Framing,
     input_shape: Sequence[int] | None = None,
     samples: Mapping[str, Sequence[int]] | None = None,
+    board: Board | None = None,
 ) -> Model:
-    """Load or export a model. `samples` has the shape of a sample of each input, if known."""
+    """Load or export a model. `samples` has the shape of a sample of each input, if known.
+
+    A zoo network that is far too large for `board` is refused before the export.
+    """
     samples = samples or {}
     if isinstance(spec, str | Path) and Path(spec).suffix.lower() == ".onnx":
         return _from_onnx(Path(spec), framing, input_shape, samples)
     module = load_model(spec) if isinstance(spec, str | Path) else spec
+    if board is not None and isinstance(module, ZooNetwork):
+        check_weights_fit(module.kind, sum(p.numel() for p in module.parameters()), board)
     if isinstance(module, ZooNetwork) and module.input_shapes:
         if input_shape is not None or framing != Framing():
             raise Refused(
@@ -104,6 +125,8 @@ def open_model(
                 "Leave out --input-shape, --frame and --shrink.",
             )
         return Model(export(module, *module.input_shapes), module, framing)
+    if input_shape is None and isinstance(module, KeyPoseNetworks):
+        input_shape = module.input_shape
     if input_shape is None and isinstance(module, ZooNetwork):
         framing = framing.for_zoo(type(module))
         input_shape = framing.input_shape(module.multiple)

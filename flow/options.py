@@ -25,8 +25,22 @@ class _Parser(argparse.ArgumentParser):
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="posefab", description="From a PyTorch vision network to a Zynq board.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (_export, _compile, _verify, _build, _run, _bench, _train, _eval, _sweep, _doctor):
-        command = commands.add_parser(add.__name__[1:], help=add.__doc__, description=add.__doc__)
+    for add in (
+        _export,
+        _compile,
+        _verify,
+        _build,
+        _run,
+        _bench,
+        _strokes,
+        _key_poses,
+        _train,
+        _eval,
+        _sweep,
+        _doctor,
+    ):
+        name = add.__name__[1:].replace("_", "-")
+        command = commands.add_parser(name, help=add.__doc__, description=add.__doc__)
         add(command.add_argument)
         command.add_argument("--json", action="store_true", help="print one JSON object")
     given = " \0".join(sys.argv[1:] if arguments is None else arguments)
@@ -67,6 +81,7 @@ def _compile(add: Add) -> None:
     add("--fps", type=float, help="plan the smallest design that is this fast, not the fastest")
     _width_options(add)
     add("--max-error", type=float, metavar="SHARE", help="of an output's spread (default: 0.3)")
+    add("--key-poses", metavar="FILE.npz", help="classifiers for the bundle to carry")
     add("--force", action="store_true", help="even if that loses a bitstream or hand edits")
 
 
@@ -104,6 +119,34 @@ def _bench(add: Add) -> None:
     add("--frames", type=int, help="how many to time (default: 3 seconds' worth)")
 
 
+def _strokes(add: Add) -> None:
+    """measure stroke rate, kicks and key poses in a video, or live"""
+    add("source", metavar="VIDEO", help="a video, a folder of frames, a camera's number or a URL")
+    add("-o", "--output", dest="outputs", action="append", help=".html, .csv or .json; repeatable")
+    add("--key-poses", metavar="FILE.npz", help="your own classifiers (default: the model's)")
+    add("--flow-speed", type=float, metavar="M/S", help="the water's, for the stroke length")
+    _footage_options(add)
+
+
+def _key_poses(add: Add) -> None:
+    """train classifiers for your own key poses, from frames listed in a CSV"""
+    add("key_frames", metavar="CSV", help="with the columns video, frame (from 0) and key_pose")
+    add("videos", metavar="VIDEO", nargs="*", help="default: those that the CSV names")
+    add("-o", "--output", required=True, metavar="FILE.npz")
+    _footage_options(add)
+    add("--width", type=float, help="of pose-alexnet, as a share of AlexNet's (default: 0.16)")
+    add("--types", type=int, metavar="K", help="of each limb of pose-alexnet (default: 3)")
+    add("--seed", type=int)
+    add("--force", action="store_true", help="replace the file if it exists")
+
+
+def _footage_options(add: Add) -> None:
+    add("--model", help="a zoo name, a checkpoint or a bundle (default: swimmer)")
+    add("--device", choices=DEVICES, type=str.lower, help="default: pynq for a bundle, else cpu")
+    add("--fps", type=float, help="frames a second as filmed (default: the video's)")
+    add("--water-line", type=float, metavar="Y", help="in pixels (default: from the trunk)")
+
+
 def _train(add: Add) -> None:
     """train a zoo network; run it again to resume"""
     add("data", metavar="DATA", nargs="*", help="LSP folders or COCO keypoint files")
@@ -121,6 +164,7 @@ def _eval(add: Add) -> None:
     add("model", metavar="MODEL", help="a zoo name, a checkpoint or a bundle")
     add("data", metavar="DATA", nargs="?", help="an LSP folder or a COCO keypoint file")
     add("--split", choices=("test", "validation", "train", "all"), help="of LSP (default: test)")
+    add("--negatives", action="append", metavar="FOLDER", help="pictures that show nobody")
     add("--device", choices=("cpu", "cuda"), help="for the integer reference (default: cpu)")
     _width_options(add)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torch import nn
 
+from posefab.boards.board import Board
 from posefab.compile import calibrate
 from posefab.compile.cells import tiling_stride
 from posefab.compile.graph import Graph
@@ -26,6 +27,8 @@ from posefab.errors import Refused
 from posefab.flow import samples
 from posefab.flow.models import Framing, Model, open_model
 from posefab.runtime.frames import Source
+from posefab.runtime.inputs import NamedSamples
+from posefab.runtime.kinematics.key_poses import load_key_poses
 from posefab.runtime.manifest import Camera, PoseInfo
 from posefab.runtime.sources import open_source
 
@@ -100,12 +103,13 @@ def quantise_model(
     weight_bits: Bits = None,
     activation_bits: Bits = None,
     max_error: float = MAX_ERROR,
+    board: Board | None = None,
 ) -> Quantised:
     Widths().overridden(weight_bits, activation_bits)  # refuses a bad width before the export
     check_max_error(max_error)
-    source = None if calibration is None else open_source(calibration)
+    source = _own_samples(model) if calibration is None else open_source(calibration)
     shapes = {name: array.shape[1:] for name, array in samples.arrays_of(source).items()}
-    opened = open_model(model, framing, input_shape, shapes)
+    opened = open_model(model, framing, input_shape, shapes, board)
     imported = import_onnx(opened.onnx)
     preprocessing = _preprocessing(opened, imported, source, preprocessing)
     real = lower(imported, preprocessing)
@@ -119,6 +123,13 @@ def quantise_model(
         else:
             tuned = tune(real, data.batches(), data.probe(), widths, max_error)
     return Quantised(opened, imported, tuned, preprocessing, source)
+
+
+def _own_samples(model: str | Path | nn.Module) -> Source | None:
+    """Key-pose classifiers hold some of the poses that they were trained on."""
+    if isinstance(model, nn.Module) or Path(model).suffix.lower() != ".npz":
+        return None
+    return NamedSamples(Path(model), {"pose": load_key_poses(model).examples})
 
 
 def _preprocessing(

@@ -21,11 +21,11 @@ from posefab.model_zoo.people import (
     at_training_scale,
     cutout,
     extent,
-    find,
     is_usable,
     read_picture,
     rearranged,
 )
+from posefab.runtime.joints import find
 
 SPLITS = ("test", "validation", "train", "all")
 LSP_SIZE = 2000

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import importlib.util
+import logging
 import sys
 import traceback
 from collections.abc import Iterator
@@ -13,16 +15,22 @@ import torch
 from torch import nn
 
 from posefab.errors import PosefabError, Refused
+from posefab.model_zoo.alexnet.network import full_size
 from posefab.model_zoo.checkpoint import load_checkpoint
+from posefab.model_zoo.key_pose_training import KeyPoseNetworks
 from posefab.model_zoo.network import ZooNetwork
+from posefab.runtime.kinematics.key_poses import FORMAT_KEY, load_key_poses
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"
-ZOO = tuple(sorted(path.stem for path in CHECKPOINTS.glob("*.safetensors")))
+FULL = "pose-alexnet-full"  # too large to ship, so it is made on demand
+ZOO = (*sorted(path.stem for path in CHECKPOINTS.glob("*.safetensors")), FULL)
 PICKLES = (".pt", ".pth", ".pkl", ".ckpt")
+
+log = logging.getLogger(__name__)
 
 
 def load_model(spec: str | Path) -> nn.Module:
-    """Loads a zoo name, a .safetensors checkpoint or `file.py:factory`.
+    """Loads a zoo name, a .safetensors checkpoint, key poses in an .npz or `file.py:factory`.
 
     The factory is called with no arguments, under a fixed seed, and must return an nn.Module.
     """
@@ -31,14 +39,19 @@ def load_model(spec: str | Path) -> nn.Module:
         return _from_factory(Path(file), factory)
     if str(spec).lower().endswith(".py"):
         raise Refused(f"{spec} names a file but no function.", f"Write it as {spec}:function.")
+    if str(spec).lower().endswith(".npz"):
+        return KeyPoseNetworks(load_key_poses(spec))
     return load_zoo_model(spec, "a .safetensors checkpoint, an .onnx file or file.py:function")
 
 
 def load_zoo_model(spec: str | Path, others: str = "a .safetensors checkpoint") -> ZooNetwork:
     """Loads a zoo name or a checkpoint. `others` says what else the caller would take."""
     path = Path(spec)
+    if str(spec) == FULL:
+        log.warning("%s is untrained: it shows sizes and speeds, and finds nobody.", FULL)
+        return full_size()
     if str(spec) in ZOO:
-        return load_checkpoint(CHECKPOINTS / f"{spec}.safetensors")
+        return _shipped(str(spec))
     if path.suffix.lower() in PICKLES:
         raise Refused(
             f"{spec} is a pickle, which could run any code, so posefab does not load it.",
@@ -47,6 +60,17 @@ def load_zoo_model(spec: str | Path, others: str = "a .safetensors checkpoint") 
     if path.suffix.lower() != ".safetensors":
         raise Refused(f"{spec} is not a model.", f"Give a zoo name ({', '.join(ZOO)}) or {others}.")
     return load_checkpoint(path)
+
+
+def _shipped(name: str) -> ZooNetwork:
+    """Its key-pose classifiers, if it has any, go with it through ONNX and into its bundles."""
+    model, key_poses = (
+        load_checkpoint(CHECKPOINTS / f"{name}.safetensors"),
+        CHECKPOINTS / f"{name}.npz",
+    )
+    if key_poses.exists():
+        model.onnx_metadata[FORMAT_KEY] = base64.b64encode(key_poses.read_bytes()).decode()
+    return model
 
 
 def _from_factory(file: Path, name: str) -> nn.Module:

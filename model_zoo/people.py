@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posefab.errors import Refused
+from posefab.runtime.joints import opposites
 
 Picture = NDArray[np.uint8]  # [H, W, 3], RGB
 Points = NDArray[np.float64]  # [..., 2], x and y in 0-based pixels; NaN where unlabelled
 
 LENGTH = 150  # pixels: how long the networks expect a person to be
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
-SIDES = {"l": "left", "r": "right"}
-OPPOSITE = {"left": "right", "right": "left"}
 
 
 @dataclass(frozen=True)
@@ -38,10 +36,7 @@ class Body:
     @property
     def mirrored(self) -> list[int]:
         """The joint that each one becomes in a mirror."""
-        opposite = ["_".join(OPPOSITE.get(w, w) for w in words(name)) for name in self.joints]
-        return [
-            own if other < 0 else other for own, other in enumerate(find(opposite, self.joints))
-        ]
+        return opposites(self.joints)
 
 
 LSP_BODY = Body(
@@ -63,21 +58,9 @@ class Person:
     scale: float = 1.0
 
 
-def words(name: str) -> tuple[str, ...]:
-    """What a joint's name says: "LShoulder", "shoulder left" and "left_shoulder" are one."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\b[LR])(?=[A-Z][a-z])", " ", name)
-    return tuple(sorted(SIDES.get(w, w) for w in re.findall(r"[^\W_]+", spaced.lower())))
-
-
-def find(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """Where each wanted joint stands among `names`, or -1."""
-    places = {words(name): place for place, name in enumerate(names)}
-    return [places.get(words(name), -1) for name in wanted]
-
-
 def rearranged(joints: Points, places: Sequence[int]) -> Points:
     """The joints at the places that `find` gave."""
-    return np.vstack([joints, [np.nan, np.nan]])[list(places)]
+    return np.concatenate([joints, np.full((1, *joints.shape[1:]), np.nan)])[list(places)]
 
 
 def is_usable(joints: Points) -> bool:

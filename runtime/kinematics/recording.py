@@ -1,0 +1,81 @@
+"""A source, frame by frame, into a `Motion`, with memory that stays bounded."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Generator
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+
+from posefab.runtime.feed import Feed
+from posefab.runtime.frames import Frame, Source
+from posefab.runtime.kinematics.follower import SAMPLE_SECONDS, SAMPLES, Follower, Network
+from posefab.runtime.kinematics.motion import Motion
+from posefab.runtime.live import Live
+from posefab.runtime.stream import Array
+
+MOST_FRAMES = 200_000  # over an hour at 50 frames a second
+THUMBNAIL = 48  # pixels a side, to find cuts
+
+Seen = tuple[Frame, bool]  # with whether it shows the athlete
+
+
+class Cuts:
+    """Says whether a picture differs far more from the last one than those before it did."""
+
+    def __init__(self) -> None:
+        self._last: Array | None = None
+        self._changes: deque[float] = deque(maxlen=12)
+
+    def __call__(self, picture: Array) -> bool:
+        rows, columns = (np.linspace(0, n - 1, THUMBNAIL).astype(int) for n in picture.shape[:2])
+        last, self._last = self._last, picture[rows[:, None], columns].astype(np.int16)
+        if last is None:
+            return False
+        change = float(np.abs(self._last - last).mean())
+        is_cut = len(self._changes) >= 3 and change > 2 * max(self._changes) + 2
+        self._changes.append(change)
+        return is_cut
+
+
+class Recording:
+    """Follows the athlete through a source. It keeps the joints of the last MOST_FRAMES frames.
+
+    With `fps`, a frame's time comes from its number, and not from the source.
+    """
+
+    def __init__(self, source: Source, network: Network, fps: float | None = None) -> None:
+        self._source, self._network, self._fps = source, network, fps
+        points = ("joints", np.float32, (len(network.joints), 2))
+        columns = [("frames", np.int64), ("times", float), points, ("found", bool), ("cuts", bool)]
+        self._rows = np.zeros(MOST_FRAMES, columns)
+        self.count, self.time = 0, 0.0
+
+    def __iter__(self) -> Generator[Seen, None, None]:
+        source, cuts = self._source, Cuts()
+        follow = Follower(self._network, () if isinstance(source, Live) else self._ahead())
+        with closing(source.feed() if isinstance(source, Live) else Feed(lambda _: source)) as feed:
+            for frame in feed:
+                time = frame.index / self._fps if self._fps else frame.time or 0.0
+                is_cut = cuts(frame.data)
+                seen = follow(frame.data, time, is_cut)
+                is_found = self._network.accepts(seen)
+                row = frame.index, time, seen.joints, is_found, is_cut
+                self._rows[self.count % len(self._rows)] = row
+                self.count, self.time = self.count + 1, time
+                yield frame, is_found
+
+    def motion(self, seconds: float = math.inf) -> Motion:
+        """Of the last seconds so far."""
+        kept = np.arange(max(0, self.count - len(self._rows)), self.count) % len(self._rows)
+        rows = self._rows[kept[self._rows["times"][kept] >= self.time - seconds]]
+        return Motion(self._network.joints, *(rows[name] for name in rows.dtype.names or ()))
+
+    def _ahead(self) -> list[Array]:
+        apart = max(1, round(SAMPLE_SECONDS * (self._fps or self._source.fps or 0)))
+        with closing(iter(self._source)) as frames:
+            pictures = [frame.data for frame in islice(frames, 0, (SAMPLES - 1) * apart + 1, apart)]
+        return [picture for picture in pictures if picture.shape == pictures[0].shape]

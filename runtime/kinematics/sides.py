@@ -1,0 +1,101 @@
+"""Whether left and right trade places in each period, so that a cycle is two of them.
+
+The network's own left and right can show that they do, but never that they do not: it may
+well call whichever leg is in front the left one. So the gap between two limbs is also followed
+through a period without its sign.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from posefab.runtime.joints import TRUNK, among, pairs
+from posefab.runtime.kinematics.features import about_trunk, unsigned
+from posefab.runtime.kinematics.motion import Shot
+from posefab.runtime.kinematics.phase import repeating
+from posefab.runtime.kinematics.signals import TURN
+from posefab.runtime.stream import Array
+
+Verdict = Literal["trade", "keep", "unclear"]
+
+BINS = 12
+CLEAR_MARGIN = 0.6  # in roughness; limbs that stay a quarter of their widest gap apart reach it
+FACING, PROFILE = 0.15, 0.11  # the width of shoulders and hips, in body lengths
+MINOR, MAJOR = 0.25, 0.6  # of the movement that left and right share
+
+_SIGNS = np.array([(1, *rest) for rest in itertools.product((1, -1), repeat=BINS - 1)])
+
+
+@dataclass(frozen=True)
+class Vote:
+    verdict: Verdict
+    weight: float  # the variance of the joints that it speaks for
+
+
+def do_sides_trade(shot: Shot, phase: Array, shared: float) -> bool | None:
+    """None if the joints do not tell. `shared` is the repeating variance that is not in gaps."""
+    cast = votes(shot, phase)
+    trade, keep, unclear = (
+        sum(vote.weight for vote in cast if vote.verdict == verdict)
+        for verdict in ("trade", "keep", "unclear")
+    )
+    if trade + unclear < MINOR * (shared + keep):
+        return False
+    return True if trade > MAJOR * shared + keep and trade > unclear / 2 else None
+
+
+def votes(shot: Shot, phase: Array) -> list[Vote]:
+    points, trunk = about_trunk(shot), among(shot.names, TRUNK)
+    widths = [np.abs(points[:, a] - points[:, b]) for a, b in pairs(shot.names) if a in trunk]
+    width = float(np.nanmedian(np.mean(widths, axis=0))) if widths else (FACING + PROFILE) / 2
+    limbs = [(a, b) for a, b in pairs(shot.names) if a not in trunk]
+    return [_vote(points[:, left], points[:, right], phase, width) for left, right in limbs]
+
+
+def _vote(left: Array, right: Array, phase: Array, width: float) -> Vote:
+    gap = left - right
+    doubled = _folded(unsigned(gap), phase)
+    loop = np.sqrt(doubled * np.abs(doubled))  # the usual gap through a period, up to its sign
+    size = float(np.mean(np.abs(loop) ** 2)) / 2
+    named = float(repeating(np.stack([gap.real, gap.imag], 1), phase / 2, 3)[::2].sum()) / 2
+    if named > 0.2 * size:
+        return Vote("trade", max(named, min(size, 4 * named)))
+    (kept, closed), (traded, _) = _smoothest(loop, 1), _smoothest(loop, -1)
+    margin = (kept - traded) / max(float(np.abs(loop).max()) ** 2, 1e-12)
+    if margin > CLEAR_MARGIN:
+        return Vote("trade", size)
+    varying = float(np.var(closed)) / 2
+    if margin < -CLEAR_MARGIN:
+        return Vote("keep", varying)
+    verdict = _where_limbs_meet(loop, _folded(left + right, phase), width)
+    return Vote(verdict, varying if verdict == "keep" else size)
+
+
+def _where_limbs_meet(loop: Array, total: Array, width: float) -> Verdict:
+    """They pass each other if seen from the side, and part again if seen from the front."""
+    meetings = int(np.abs(np.fft.rfft(np.abs(loop)))[1:].argmax()) + 1
+    if meetings % 2 == 0:
+        return "keep"
+    axis = np.exp(-1j * np.angle(loop[np.abs(loop).argmax()]))
+    if np.std((total * axis).real) > 0.7 * np.std(np.abs(loop)):
+        return "unclear"  # one limb moves at a time, and it may always be the same
+    return "keep" if width > FACING else "trade" if width < PROFILE else "unclear"
+
+
+def _folded(series: Array, phase: Array) -> Array:
+    """The mean at each of BINS places in the period."""
+    known = np.isfinite(series)
+    weights = np.exp(25 * np.cos(TURN * (phase[known] - np.arange(BINS)[:, None] / BINS)) - 25)
+    return np.asarray(weights @ series[known] / weights.sum(axis=1))
+
+
+def _smoothest(loop: Array, closing: int) -> tuple[float, Array]:
+    """The least roughness of a loop that comes back times `closing`, with any choice of signs."""
+    signed = _SIGNS * loop
+    round_trip = np.hstack([signed, closing * signed[:, :2]])
+    roughness = (np.abs(np.diff(round_trip, 2, axis=1)) ** 2).sum(axis=1)
+    return float(roughness.min()), signed[roughness.argmin()]
