@@ -24,6 +24,8 @@ def train(
     negatives: Sequence[str | Path] = (),
     start: str | Path | None = None,
     steps: int | None = None,
+    width: float | None = None,
+    types: int | None = None,
     seed: int = 0,
     force: bool = False,
 ) -> Any:
@@ -41,6 +43,8 @@ def train(
         negatives: Folders of pictures that show nobody.
         start: A zoo name or a checkpoint to go on from. With other joints, its backbone is kept.
         steps: Batches of 32 in the first and longest phase.
+        width: Of pose-alexnet, as a share of AlexNet's own.
+        types: The paper's K, for pose-alexnet.
         seed: For the first weights and the augmentation.
         force: Replace `output` if it exists.
 
@@ -49,14 +53,14 @@ def train(
     """
     first = None if start is None else load_zoo_model(start)
     kind = _kind(network, first)
-    recipe = _recipe(kind, steps=steps, seed=seed)
+    recipe = _recipe(kind, steps=steps, width=width, types=types, seed=seed)
     _check_output(Path(output), force)
     if not data:
         public = public_data()
         data, negatives = [public / "lsp", public / "lspet"], negatives or [public / "negatives"]
     return trainer(kind).train(
-        [read_dataset(source, "train") for source in _several(data)],
-        [path for folder in _several(negatives) for path in list_pictures(Path(folder))],
+        [read_dataset(source, "train") for source in several(data)],
+        [path for folder in several(negatives) for path in list_pictures(Path(folder))],
         Path(output),
         recipe,
         first,
@@ -82,7 +86,7 @@ def _recipe(kind: str, **options: object) -> Any:
     return recipe(**given)
 
 
-def _several(paths: Sequence[str | Path] | Path) -> Sequence[str | Path]:
+def several(paths: Sequence[str | Path] | Path) -> Sequence[str | Path]:
     return [paths] if isinstance(paths, str | Path) else paths
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,24 +13,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posefab.model_zoo.people import Body, Person, Picture, Points, centre, cutout, read_shrunk
+from posefab.model_zoo.people import Body, Person, Picture, Points, cutout, read_shrunk
 from posefab.model_zoo.pose_edge import STRIDE
 
 CROP = 176
-SHIFT = 28
-ZOOM = 0.3
+SLIM = 128  # the shorter side of a slim crop
+SHIFT = 0.14  # of a crop's side
+ZOOM = 0.28
 TILT = 0.3  # radians, as a standard deviation
 FULL_TURN_SHARE = 0.15
 REACH = 200  # no crop sees further than this from a person's centre
 EMPTY_SHARE = 1 / 16
+NOISE_SHARE = 0.1  # of the empty crops
+BLURRED_SHARE = 0.08
 EMPTY_SIDE = 1600  # a larger picture of nobody is shrunk to this
-CACHED_PICTURES = 12_000
+CACHED_PICTURES = 24_000
 NOWHERE = -1e3  # where the joints of an empty picture are
 
 
 @dataclass(frozen=True)
 class Batch:
-    pixels: Tensor  # [B, 3, CROP, CROP], 0 to 255
+    pixels: Tensor  # [B, 3, H, W], 0 to 255
     cells: Tensor  # [B, J, 2], in map cells; NaN where unlabelled
 
 
@@ -50,43 +54,79 @@ class Batches:
         self._cutout = functools.lru_cache(CACHED_PICTURES)(cutout)
         self._background = functools.lru_cache(CACHED_PICTURES // 20)(read_shrunk)
 
-    def draw(self, step: int, size: int, strength: float = 1.0, evenly: bool = False) -> Batch:
-        """`strength` scales the turns and the zoom. `evenly` draws every group equally often."""
+    def draw(
+        self, step: int, size: int, strength: float = 1.0, evenly: bool = False, slim: bool = False
+    ) -> Batch:
+        """`strength` scales the turns and the zoom. `evenly` draws every group equally often.
+
+        A `slim` batch saves work: its people all stand or all lie, as its first one does.
+        """
         rng = np.random.default_rng([self.seed, step])
-        shares = None if evenly else self._shares
-        pictures, joints = zip(
-            *(self._crop(rng, strength, shares) for _ in range(size)), strict=True
-        )
+        views = self._views(rng, strength, None if evenly else self._shares)
+        first = next(views)
+        shape = (CROP, CROP) if not slim else (CROP, SLIM) if first.is_wide else (SLIM, CROP)
+        alike = (view for view in views if not slim or view.is_wide == first.is_wide)
+        chosen = [first, *itertools.islice(alike, size - 1)]
+        pictures, joints = zip(*(view.crop(shape, rng) for view in chosen), strict=True)
         pixels = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).float()
         return Batch(pixels, torch.from_numpy((np.stack(joints) + 0.5) / STRIDE - 0.5).float())
 
-    def _crop(
+    def _views(
         self, rng: np.random.Generator, strength: float, shares: Points | None
-    ) -> tuple[Picture, Points]:
-        if self.empty and rng.random() < EMPTY_SHARE:
-            picture = self._background(self.empty[rng.integers(len(self.empty))], EMPTY_SIDE)
-            middle = rng.random(2) * picture.shape[1::-1]
-            crop = _warp(picture, _placement(middle, rng, strength), rng)
-            return crop, np.full((len(self.body.joints), 2), NOWHERE)
-        group = self.groups[rng.choice(len(self.groups), p=shares)]
-        picture, joints = self._cutout(group[rng.integers(len(group))], REACH)
-        matrix = _placement(centre(joints), rng, strength)
-        joints = joints @ matrix[:, :2].T + matrix[:, 2]
-        is_mirrored = np.linalg.det(matrix[:, :2]) < 0
-        return _warp(picture, matrix, rng), joints[self._mirrored] if is_mirrored else joints
+    ) -> Iterator[_View]:
+        while True:
+            linear = _turn(rng, strength)
+            if self.empty and rng.random() < EMPTY_SHARE:
+                yield self._nobody(linear, rng)
+                continue
+            group = self.groups[rng.choice(len(self.groups), p=shares)]
+            picture, joints = self._cutout(group[rng.integers(len(group))], REACH)
+            turned = joints @ linear.T
+            low, high = np.fmin.reduce(turned), np.fmax.reduce(turned)
+            if np.linalg.det(linear) < 0:
+                turned = turned[self._mirrored]
+            yield _View(picture, linear, (low + high) / 2, turned, np.argmax(high - low) == 0)
+
+    def _nobody(self, linear: Points, rng: np.random.Generator) -> _View:
+        picture = self._background(self.empty[rng.integers(len(self.empty))], EMPTY_SIDE)
+        if rng.random() < NOISE_SHARE:  # a covered lens or a broken link
+            picture = rng.integers(0, rng.integers(16, 257), (CROP, CROP, 3), np.uint8)
+        middle = linear @ (rng.random(2) * picture.shape[1::-1])
+        joints = np.full((len(self.body.joints), 2), NOWHERE) + middle
+        return _View(picture, linear, middle, joints, rng.random() < 0.5)
 
 
-def _placement(middle: Points, rng: np.random.Generator, strength: float) -> Points:
-    """A random 2x3 map from picture to crop: mirror, turn, zoom and shift."""
+@dataclass(frozen=True)
+class _View:
+    """A picture and how to turn it. `middle` and `joints` are turned already."""
+
+    picture: Picture
+    linear: Points
+    middle: Points
+    joints: Points
+    is_wide: bool
+
+    def crop(self, size: tuple[int, int], rng: np.random.Generator) -> tuple[Picture, Points]:
+        shift = np.multiply(size, 0.5 + rng.uniform(-SHIFT, SHIFT, 2)) - self.middle
+        # Black is what the fabric pads with; a drawn-out edge stands for a filled frame.
+        border = cv2.BORDER_CONSTANT if rng.random() < 0.6 else cv2.BORDER_REPLICATE
+        tinted = cv2.transform(self.picture, _colours(rng))
+        crop = cv2.warpAffine(
+            tinted, np.column_stack([self.linear, shift]), size, borderMode=border
+        )
+        if rng.random() < BLURRED_SHARE:
+            crop = cv2.GaussianBlur(crop, (5, 5), rng.uniform(0.5, 1.3))
+        return np.asarray(crop, np.uint8), self.joints + shift
+
+
+def _turn(rng: np.random.Generator, strength: float) -> Points:
+    """A random 2x2 map that mirrors, turns and zooms."""
     is_full_turn = rng.random() < FULL_TURN_SHARE * strength
     angle = rng.uniform(-np.pi, np.pi) if is_full_turn else rng.normal(0, TILT * strength)
     cos, sin = np.cos(angle), np.sin(angle)
-    linear = np.array([[cos, -sin], [sin, cos]]) * rng.uniform(
-        1 - ZOOM * strength, 1 + ZOOM * strength
-    )
+    linear = np.array([[cos, -sin], [sin, cos]]) * (1 + ZOOM * strength * rng.uniform(-1, 1))
     linear[:, 0] *= 1 if rng.random() < 0.5 else -1
-    target = CROP / 2 + rng.uniform(-SHIFT, SHIFT, 2)
-    return np.column_stack([linear, target - linear @ middle])
+    return linear
 
 
 def _colours(rng: np.random.Generator) -> Points:
@@ -96,10 +136,3 @@ def _colours(rng: np.random.Generator) -> Points:
     mix = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
     lift = np.full(3, 110 * (1 - contrast) + rng.normal(0, 15))
     return np.asarray(np.column_stack([mix, lift]) * (cast / cast.mean())[:, None])
-
-
-def _warp(picture: Picture, matrix: Points, rng: np.random.Generator) -> Picture:
-    # Black is what the fabric pads with; a drawn-out edge stands for a filled frame.
-    border = cv2.BORDER_CONSTANT if rng.random() < 0.6 else cv2.BORDER_REPLICATE
-    tinted = cv2.transform(picture, _colours(rng))
-    return np.asarray(cv2.warpAffine(tinted, matrix, (CROP, CROP), borderMode=border), np.uint8)

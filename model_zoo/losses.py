@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from posefab.compile.maxsum import Skeleton, best_poses
+from posefab.model_zoo.batches import NOWHERE
 from posefab.model_zoo.layers import PoseTree
+from posefab.model_zoo.pose_edge import PoseEdge
 
-SPREAD = 0.9  # of the Gaussian target round a joint, in cells
+SPREAD = 1.1  # of the Gaussian target round a joint, in cells
 TYPE_SPREAD = 1.5  # how softly a limb is shared between neighbouring types, in cells
 LOGIT_BOUND = 20.0
-RIGHT_WITHIN = 2.0  # cells
+RIGHT_WITHIN = 2.4  # cells
 MARGIN = 1.0
 TRUST = 3.0  # the most that a label outweighs the picture by, since some labels are wrong
-SCATTERED = 15
+RIVALS = 11
+OUT_OF_REACH = 8.0  # a limb's cost where the tree would rule it out
+SHIFT_REACH = 3.0  # cells
+PAIRWISE_SHARE, POSE_SHARE, SHIFT_SHARE = 0.3, 1.0, 0.3
 NEAR = ((0, 0), (1, 1), (-1, 1), (1, -1), (-1, -1))
 
 
@@ -44,27 +51,128 @@ def appearance_loss(logits: Tensor, cells: Tensor) -> Tensor:
     return _mean(surprise, cells.isfinite().all(-1)) + 0.01 * excess
 
 
-def pairwise_loss(head: nn.Conv2d, features: Tensor, cells: Tensor, skeleton: Skeleton) -> Tensor:
+def total_loss(model: PoseEdge, pixels: Tensor, cells: Tensor, bfloat16: bool) -> Tensor:
+    """All that the backbone, the heads and the tree learn from together.
+
+    Only the appearance head covers the whole map: the others would double the cost of a step.
+    """
+    with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        features = model.features(pixels)
+        logits = model.appearance(features)
+    logits = logits.float().contiguous()
+    seen = _look(features, _places(logits.detach(), cells))
+    return (
+        appearance_loss(logits, cells)
+        + PAIRWISE_SHARE * _pairwise_loss(model, seen, cells, inside(cells, logits))
+        + POSE_SHARE * _pose_loss(model, seen, cells, inside(cells, logits))
+        + SHIFT_SHARE * _shift_loss(model, seen, cells)
+    )
+
+
+class _Seen(NamedTuple):
+    """For each joint, the cells round its label and then its rivals. The label's own is first."""
+
+    places: Tensor  # [B, J, N, 2]
+    features: Tensor  # [B, J, N, C]
+
+
+def _places(logits: Tensor, cells: Tensor) -> Tensor:
+    """The rivals are the best cells of the best 3x3 blocks, so that they cover several peaks."""
+    height, width = logits.shape[-2:]
+    best, where = functional.max_pool2d(logits, 3, ceil_mode=True, return_indices=True)
+    rivals = where.flatten(2).gather(2, best.flatten(2).topk(RIVALS).indices)
+    x, y = (cells.nan_to_num().round().long()[:, :, None] + torch.tensor(NEAR)).unbind(-1)
+    near = torch.stack([x.clamp(0, width - 1), y.clamp(0, height - 1)], -1)
+    return torch.cat([near, torch.stack([rivals % width, rivals // width], -1)], 2)
+
+
+def _look(features: Tensor, places: Tensor) -> _Seen:
+    batch, channels, height, width = features.shape
+    index = (torch.arange(batch)[:, None, None] * height + places[..., 1]) * width + places[..., 0]
+    # One look-up in channels-last rows: any other layout makes the backward pass far slower.
+    rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
+    return _Seen(places.float(), rows.reshape(*index.shape, channels).float())
+
+
+def _apply(head: nn.Conv2d, features: Tensor) -> Tensor:
+    """A 1x1 head whose channels fall into G groups, on each group's own features [B, G, N, C]."""
+    assert head.bias is not None
+    groups = features.shape[1]
+    weight = head.weight.reshape(groups, -1, head.in_channels)
+    return torch.einsum("bgnc,gkc->bgnk", features, weight) + head.bias.reshape(groups, 1, -1)
+
+
+def _ends(skeleton: Skeleton) -> Tensor:
+    return torch.tensor([(child, skeleton.parents[child]) for child in skeleton.children])
+
+
+def _beliefs(model: PoseEdge, features: Tensor) -> Tensor:
+    """The pairwise head at each end of each edge: [B, E, 2, N, K]."""
+    ends = _ends(model.tree.skeleton)
+    return torch.unflatten(_apply(model.pairwise, features[:, ends.flatten()]), 1, ends.shape)
+
+
+def _pairwise_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor) -> Tensor:
     """Cross-entropy of each limb's type, as seen from near either of its ends.
 
-    The hardware has no softmax, so a penalty holds the logits' log-sum-exp near 0. The head is
-    evaluated only at the cells that count: all its maps would double the cost of a step.
+    The hardware has no softmax, so a penalty holds the logits' log-sum-exp near 0 there, and
+    below 0 at the rivals.
     """
-    ends = torch.tensor([(child, skeleton.parents[child]) for child in skeleton.children])
+    skeleton = model.tree.skeleton
+    ends = _ends(skeleton)
     limbs = cells[:, ends[:, 0]] - cells[:, ends[:, 1]]
     misfit = (limbs.nan_to_num()[:, :, None] - torch.tensor(skeleton.offsets)).square().sum(-1)
     types = (-misfit / (2 * TYPE_SPREAD**2)).softmax(-1)[:, :, None, None]
-    known = inside(cells, features)[:, ends] & limbs.isfinite().all(-1, keepdim=True)
+    known = present[:, ends] & limbs.isfinite().all(-1, keepdim=True)
+    logits = _beliefs(model, seen.features)
+    near, elsewhere = logits.logsumexp(-1).split([len(NEAR), RIVALS], -1)
+    surprise = near - (logits[..., : len(NEAR), :] * types).sum(-1)
+    return (
+        _mean((surprise + 0.1 * near**2).mean(-1), known) + 0.05 * elsewhere.relu().square().mean()
+    )
 
-    assert head.bias is not None
-    weight = head.weight.reshape(len(ends), 2, -1, head.in_channels)
-    bias = head.bias.reshape(len(ends), 2, 1, -1)
-    near, scattered = _sample(features, cells)
-    logits = torch.einsum("besnc,eskc->besnk", near[:, ends], weight) + bias
-    total = logits.logsumexp(-1)
-    loss = _mean((total - (logits * types).sum(-1) + 0.1 * total**2).mean(-1), known)
-    elsewhere = (torch.einsum("bnc,eskc->besnk", scattered, weight) + bias).logsumexp(-1)
-    return loss + 0.05 * elsewhere.relu().square().mean()
+
+def _shift_loss(model: PoseEdge, seen: _Seen, cells: Tensor) -> Tensor:
+    """How far from the label a nearby cell's shift ends."""
+    assert model.shifts is not None
+    wanted = (cells[:, :, None] - seen.places).nan_to_num(nan=NOWHERE)
+    errors = (_apply(model.shifts, seen.features) - wanted).square().sum(-1)
+    return _mean((errors + 0.1).sqrt(), wanted.norm(dim=-1) < SHIFT_REACH)
+
+
+def _pose_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor) -> Tensor:
+    """`structured_loss` with soft maxima, over the poses that the labels and their rivals make."""
+    kept = [0, *range(len(NEAR), len(NEAR) + RIVALS)]
+    places, features = seen.places[:, :, kept], seen.features[:, :, kept]
+    misses = (places - cells.nan_to_num()[:, :, None]).norm(dim=-1)
+    wrong = (misses > RIGHT_WITHIN) * present[..., None]
+    scores = _apply(model.appearance, features)[..., 0] * model.tree.appearance_weights[:, None]
+    both = torch.stack([scores + MARGIN * wrong, scores - TRUST * wrong])
+    anywhere, near = _soft_best(both, _links(model, places, features), model.tree.skeleton)
+    return (anywhere - near).mean() / len(model.tree.joints)
+
+
+def _links(model: PoseEdge, places: Tensor, features: Tensor) -> Tensor:
+    """Each edge's score for each place of its child and of its parent: [B, E, N, N]."""
+    tree, ends = model.tree, _ends(model.tree.skeleton)
+    beliefs = _beliefs(model, features) * tree.pairwise_weights[..., None, None]
+    limbs = places[:, ends[:, 0], :, None] - places[:, ends[:, 1], None]
+    offsets = torch.tensor(tree.skeleton.offsets)[:, None, None]
+    dx, dy = (limbs[..., axis, None] - offsets[..., axis] for axis in (0, 1))
+    w1, w2, w3, w4 = tree.deformation[:, None, None].unbind(-1)
+    in_reach = torch.maximum(dx.abs(), dy.abs()) <= tree.skeleton.radius
+    costs = (w1 * dx + w2 * dx**2 + w3 * dy + w4 * dy**2).where(in_reach, OUT_OF_REACH)
+    return (beliefs[:, :, 0, :, None] + beliefs[:, :, 1, None] - costs).amax(-1)
+
+
+def _soft_best(scores: Tensor, links: Tensor, skeleton: Skeleton) -> Tensor:
+    """The log-sum-exp over all poses, of joints' scores [..., B, J, N]."""
+    subtrees = list(scores.unbind(-2))
+    for edge in skeleton.order:
+        child = skeleton.children[edge]
+        message = (subtrees[child][..., None] + links[:, edge]).logsumexp(-2)
+        subtrees[skeleton.parents[child]] = subtrees[skeleton.parents[child]] + message
+    return subtrees[skeleton.root].logsumexp(-1)
 
 
 def structured_loss(tree: PoseTree, appearance: Tensor, pairwise: Tensor, cells: Tensor) -> Tensor:
@@ -78,19 +186,6 @@ def structured_loss(tree: PoseTree, appearance: Tensor, pairwise: Tensor, cells:
         return best_poses(seen + bonus * wrong, beliefs, cost_x, cost_y, tree.skeleton, 1)[:, 0, 0]
 
     return (best(MARGIN) - best(-TRUST)).mean() / len(tree.joints)
-
-
-def _sample(features: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-    """The features round each joint [B, J, N, C], and at cells all over the map [B, M, C]."""
-    batch, channels, height, width = features.shape
-    x, y = (cells.nan_to_num().round().long()[:, :, None] + torch.tensor(NEAR)).unbind(-1)
-    near = (y.clamp(0, height - 1) * width + x.clamp(0, width - 1)).flatten(1)
-    scattered = torch.linspace(0, height * width - 1, SCATTERED).long().expand(batch, -1)
-    index = torch.cat([near, scattered], 1) + torch.arange(batch)[:, None] * height * width
-    # One look-up in channels-last rows: any other layout makes the backward pass far slower.
-    rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
-    rows = rows.reshape(batch, -1, channels).float()
-    return rows[:, :-SCATTERED].reshape(*x.shape, channels), rows[:, -SCATTERED:]
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -15,8 +17,7 @@ from posefab.model_zoo.pose_edge import Conv, PoseEdge
 
 WARM_UP = 200
 DECAY_SHARE = 0.7
-FIRST_PAIRWISE_WEIGHT = 0.25  # neighbouring terms share their evidence, so 1 would count it often
-FIRST_PARABOLA = (0, 0.025, 0, 0.025)
+LEAST_GAIN = 0.02  # a term with no weight could not be unfolded for further training
 KERNEL_NORM = 2.5  # where Muon and its weight decay hold an output channel's weights
 
 
@@ -26,6 +27,7 @@ class Phase(abc.ABC):
     steps: int
     rate: float  # relative to the optimiser's own
     bfloat16: bool
+    is_compiled: bool = False
 
     @abc.abstractmethod
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser: ...
@@ -34,12 +36,9 @@ class Phase(abc.ABC):
     def end(self, model: PoseEdge) -> None: ...
 
     def loss(self, model: PoseEdge, batch: Batch) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
-            features = model.features(batch.pixels)
-            logits = model.appearance(features)
-        joints = losses.appearance_loss(logits.float().contiguous(), batch.cells)
-        limbs = losses.pairwise_loss(model.pairwise, features, batch.cells, model.tree.skeleton)
-        return joints + 0.5 * limbs
+        _constrain(model)
+        loss = _compiled_loss() if self.is_compiled else losses.total_loss
+        return loss(model, batch.pixels, batch.cells, self.bfloat16)
 
     def pace(self, step: int) -> float:
         """The learning rate: it rises, holds, then falls in a line to nothing."""
@@ -47,14 +46,14 @@ class Phase(abc.ABC):
 
     def draw(self, batches: Batches, start: int, step: int, size: int) -> Batch:
         """So small a network underfits, so the augmentation eases as the rate falls."""
-        return batches.draw(start + step, size, 0.6 + 0.4 * self._left(step))
+        return batches.draw(start + step, size, 0.5 + 0.5 * self._left(step), slim=True)
 
     def _left(self, step: int) -> float:
         return min(1, (self.steps - step) / (self.steps * DECAY_SHARE))
 
 
 class FromScratch(Phase):
-    """Trains the backbone and the heads in float, with batch normalisation."""
+    """Trains the backbone, the heads and the tree in float, with batch normalisation."""
 
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser:
         self._normalise(model, sample)
@@ -109,34 +108,30 @@ class Structured(Phase):
     """Fits the tree's weights and parabolas to whole poses, as the paper's SVM does."""
 
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser:
-        with torch.no_grad():
-            model.tree.pairwise_weights.fill_(FIRST_PAIRWISE_WEIGHT)
-            model.tree.deformation[:] = torch.tensor(FIRST_PARABOLA)
         return Optimiser([], list(model.tree.parameters()))
 
     def loss(self, model: PoseEdge, batch: Batch) -> Tensor:
-        _keep_convex(model)
+        _constrain(model)
         with torch.no_grad():
-            maps = model.maps(batch.pixels)
-        return losses.structured_loss(model.tree, *maps, batch.cells)
+            appearance, pairwise, *_ = model.maps(batch.pixels)
+        return losses.structured_loss(model.tree, appearance, pairwise, batch.cells)
 
     @torch.no_grad()
     def end(self, model: PoseEdge) -> None:
         """The compiler would multiply the heads by the tree's weights and round them: do so now."""
-        _keep_convex(model)
-        tree = model.tree
-        for head, weights in (
-            (model.appearance, tree.appearance_weights),
-            (model.pairwise, tree.pairwise_weights),
-        ):
-            assert head.bias is not None
-            gains = weights.flatten().repeat_interleave(head.out_channels // weights.numel())
-            head.weight.mul_(gains[:, None, None, None])
-            head.bias.mul_(gains)
-            weights.fill_(1)
+        _constrain(model)
+        model.fold_gains()
+        for head in model.heads:
             grid.attach(head, "tree")
             grid.settle(head)
 
 
-def _keep_convex(model: PoseEdge) -> None:
+@functools.cache
+def _compiled_loss() -> Callable[[PoseEdge, Tensor, Tensor, bool], Tensor]:
+    return torch.compile(losses.total_loss, dynamic=False)
+
+
+def _constrain(model: PoseEdge) -> None:
     model.tree.deformation.detach()[..., 1::2].clamp_(min=0)
+    for weights in (model.tree.appearance_weights, model.tree.pairwise_weights):
+        weights.detach().clamp_(min=LEAST_GAIN)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from posefab.compile.maxsum import Skeleton
-from posefab.errors import Refused
 from posefab.model_zoo.layers import PoseTree
 from posefab.model_zoo.network import ZooNetwork, tree_from, tree_settings
 
@@ -68,7 +67,11 @@ class PoseEdge(ZooNetwork):
     kind = "pose-edge"
 
     def __init__(
-        self, skeleton: Skeleton, joints: tuple[str, ...], threshold: float | None = None
+        self,
+        skeleton: Skeleton,
+        joints: tuple[str, ...],
+        threshold: float | None = None,
+        refines: bool = True,
     ) -> None:
         super().__init__()
         self.stem = Conv(3, 16, 3, stride=2)
@@ -91,6 +94,9 @@ class PoseEdge(ZooNetwork):
         self.up4 = Conv(24, 32, 3)
         self.appearance = nn.Conv2d(32, len(joints), 1)
         self.pairwise = nn.Conv2d(32, 2 * sum(map(len, skeleton.offsets)), 1)
+        self.shifts = nn.Conv2d(32, 2 * len(joints), 1) if refines else None
+        if refines:  # the tree's weights that the heads have taken in, for further training
+            self.register_buffer("gains", torch.ones(3 * len(joints) - 2))
         self.tree = PoseTree(skeleton, joints=joints, threshold=threshold)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -98,34 +104,55 @@ class PoseEdge(ZooNetwork):
         return poses
 
     def settings(self) -> dict[str, Any]:
-        return tree_settings(self.tree)
+        return tree_settings(self.tree) | {"refines": self.shifts is not None}
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> PoseEdge:
-        return cls(*tree_from(settings))
+        return cls(*tree_from(settings), settings.get("refines", False))
 
     @property
     def backbone(self) -> list[Conv]:
         return [layer for layer in self.children() if isinstance(layer, Conv)]
 
-    def maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The appearance and pairwise maps, as the tree takes them."""
+    @property
+    def heads(self) -> list[nn.Conv2d]:
+        return [head for head in (self.appearance, self.pairwise, self.shifts) if head is not None]
+
+    @torch.no_grad()
+    def fold_gains(self) -> None:
+        """Moves the tree's weights into the heads."""
+        weights = self.tree.appearance_weights, self.tree.pairwise_weights
+        gains = torch.cat([part.flatten() for part in weights])
+        self._scale_heads(gains)
+        self.get_buffer("gains").mul_(gains)
+
+    @torch.no_grad()
+    def unfold_gains(self) -> None:
+        """Moves them back, so that the heads give log-probabilities again."""
+        gains = self.get_buffer("gains")
+        self._scale_heads(1 / gains)
+        gains.fill_(1)
+
+    def _scale_heads(self, gains: Tensor) -> None:
+        weights = self.tree.appearance_weights, self.tree.pairwise_weights
+        parts = gains.split([part.numel() for part in weights])
+        for head, weight, part in zip(self.heads, weights, parts, strict=False):
+            assert head.bias is not None
+            rows = part.repeat_interleave(head.out_channels // len(part))
+            head.weight.mul_(rows[:, None, None, None])
+            head.bias.mul_(rows)
+            weight.div_(part.view_as(weight))
+
+    def maps(self, pixels: Tensor) -> list[Tensor]:
+        """The appearance, pairwise and shift maps, as the tree takes them."""
         features = self.features(pixels)
-        return self.appearance(features), self.pairwise(features)
+        return [head(features) for head in self.heads]
 
     def features(self, pixels: Tensor) -> Tensor:
-        _check_input(pixels)
+        self.check_input(pixels)
         fine = self.skip4(self.down4(self.stem((pixels - 128) / 64)))
         middle = self.skip8(self.down8(fine))
         coarse = self.deep4(self.deep3(self.deep2(self.deep1(self.down16(middle)))))
         middle = self.up8(self.merge8(self.double16(self.narrow16(coarse)), middle))
         features: Tensor = self.up4(self.merge4(self.double8(self.narrow8(middle)), fine))
         return features
-
-
-def _check_input(pixels: Tensor) -> None:
-    if pixels.dim() != 4 or pixels.shape[1] != 3 or any(n % MULTIPLE for n in pixels.shape[2:]):
-        raise Refused(
-            f"pose-edge cannot take an input of shape {list(pixels.shape)}.",
-            f"Give [B, 3, H, W] with H and W multiples of {MULTIPLE}, such as 1,3,192,240.",
-        )

@@ -20,11 +20,18 @@ LEAST_SIZE = (240, 192)  # what the network sees of the default frame
 Network = Callable[[torch.Tensor], torch.Tensor]  # from RGB pixels to candidate poses
 
 
-@torch.no_grad()
 def best_pose(
     model: Network, picture: Picture, stride: int = STRIDE, multiple: int = MULTIPLE
 ) -> tuple[float, Points]:
-    """The best score, and its joints in pixels. The picture is centred on black, as in `run`."""
+    scores, joints = all_poses(model, picture, stride, multiple)
+    return float(scores[0]), joints[0]
+
+
+@torch.no_grad()
+def all_poses(
+    model: Network, picture: Picture, stride: int, multiple: int
+) -> tuple[Points, Points]:
+    """The scores, and the joints in pixels. The picture is centred on black, as in `run`."""
     height, width, _ = picture.shape
     if max(height, width) > MAX_SIDE:
         raise Refused(
@@ -34,9 +41,9 @@ def best_pose(
     pixels = torch.from_numpy(np.array(picture, np.float32)).permute(2, 0, 1)[None]
     sizes = zip((width, height), LEAST_SIZE, strict=True)
     across, down = (_margins(size, least, multiple) for size, least in sizes)
-    row = model(functional.pad(pixels, [*across, *down]))[0, 0]
-    joints = (row[1:].reshape(-1, 2).double().numpy() + 0.5) * stride - 0.5
-    return row[0].item(), joints - (across[0], down[0])
+    rows = model(functional.pad(pixels, [*across, *down]))[0].double().numpy()
+    joints = (rows[:, 1:].reshape(len(rows), -1, 2) + 0.5) * stride - 0.5
+    return rows[:, 0], joints - (across[0], down[0])
 
 
 def _margins(size: int, least: int, multiple: int) -> tuple[int, int]:

@@ -35,10 +35,6 @@ def fit_threshold(model: PoseEdge, people: Dataset, empty: Sequence[Path]) -> Th
 
 def choose(people: Sequence[float], empty: Sequence[float]) -> Threshold:
     """The score with the least share of lost people plus share of false alarms."""
-
-    def passing(scores: Sequence[float], level: float) -> float:
-        return 100 * float(np.mean(np.array(scores) >= level))
-
     if not empty:
         level = float(np.percentile(people, LOST_PERCENT, method="lower"))
         return Threshold(level, passing(people, level), None)
@@ -46,3 +42,8 @@ def choose(people: Sequence[float], empty: Sequence[float]) -> Threshold:
     between = ((low + high) / 2 for low, high in zip(known, [*known[1:], known[-1]], strict=True))
     level = max(between, key=lambda level: passing(people, level) - passing(empty, level))
     return Threshold(level, passing(people, level), passing(empty, level))
+
+
+def passing(scores: Sequence[float], level: float) -> float:
+    """The poses that reach a threshold, in per cent."""
+    return 100 * float(np.mean(np.isfinite(scores) & (np.array(scores) >= level)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -23,13 +24,15 @@ from posefab.model_zoo.export import export
 from posefab.model_zoo.grid import WIDTHS
 from posefab.model_zoo.limb_types import fit_skeleton
 from posefab.model_zoo.metrics import Accuracy, evaluate
-from posefab.model_zoo.people import Body, at_training_scale, find
+from posefab.model_zoo.people import Body, at_training_scale
 from posefab.model_zoo.pose_edge import PoseEdge
 from posefab.model_zoo.predict import predictor
 from posefab.model_zoo.run import Run
 from posefab.model_zoo.threshold import Threshold, fit_threshold
+from posefab.runtime.joints import find
 
 STEPS = 40_000
+WORTH_COMPILING = 8000  # steps: compiling takes minutes, and then saves a quarter
 CALIBRATION_CROPS = 128
 MAX_HELD_OUT_EMPTY = 500
 
@@ -55,8 +58,9 @@ class Recipe:
 
     def phases(self, is_fresh: bool) -> list[phases.Phase]:
         first, rate = (phases.FromScratch, 1.0) if is_fresh else (phases.FromCheckpoint, 0.3)
+        compiles = self.steps >= WORTH_COMPILING and shutil.which("g++") is not None
         return [
-            first("float", self.steps, rate, self.bfloat16),
+            first("float", self.steps, rate, self.bfloat16, compiles),
             phases.OnGrid("narrow weights", math.ceil(self.steps / 50), 0.04, self.bfloat16),
             phases.Structured("tree", math.ceil(self.steps / 160), 0.5, self.bfloat16),
         ]
@@ -96,7 +100,7 @@ def train(
     identity = _identity(recipe, batches, model)
     Run(model, batches, recipe.phases(start is None), state, identity).finish()
 
-    threshold = fit_threshold(model.eval(), validation, held_out)
+    threshold = fit_threshold(model.eval(), validation, held_out[::2])  # the rest can test it
     trained = Trained(evaluate(predictor(model), body.joints, validation), threshold)
     model.tree.threshold = threshold.score
     _calibrate(model, batches)
@@ -118,12 +122,15 @@ def _first_model(batches: Batches, start: PoseEdge | None) -> PoseEdge:
     joints = batches.body.joints
     if start and start.tree.joints == joints:
         model = PoseEdge(start.tree.skeleton, joints)
-        model.load_state_dict(start.state_dict())
+        model.load_state_dict(model.state_dict() | start.state_dict())
+        model.unfold_gains()
     else:
         model = PoseEdge(fit_skeleton(batches), joints)
         # At first no joint is anywhere, and every type is as likely as any other.
         nn.init.constant_(model.get_parameter("appearance.bias"), -5)
         nn.init.constant_(model.get_parameter("pairwise.bias"), -2.4)
+        # Neighbouring terms share their evidence, so a weight of 1 would count it often.
+        nn.init.constant_(model.tree.pairwise_weights, 0.25)
         for ours, theirs in zip(model.backbone, start.backbone if start else (), strict=False):
             ours.load_state_dict(theirs.state_dict())
     return model.to(memory_format=torch.channels_last)  # type: ignore

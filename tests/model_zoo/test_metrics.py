@@ -5,7 +5,7 @@ import pytest
 
 from posefab.errors import Refused
 from posefab.model_zoo.datasets import read_dataset
-from posefab.model_zoo.metrics import evaluate
+from posefab.model_zoo.metrics import evaluate, score
 from posefab.model_zoo.people import Body, Person
 from posefab.model_zoo.threshold import choose
 
@@ -52,3 +52,20 @@ def test_the_threshold_lies_in_the_best_gap():
     threshold = choose([-9, 4, 5, 6], [-10, -8, -7, 0])
     assert (threshold.score, threshold.people_found, threshold.false_alarms) == (2, 75, 0)
     assert choose(range(101), []).score == 2
+
+
+def test_the_curve_rises_where_a_joint_comes_within_reach(dataset):
+    guess = TRUTH + np.array([[0, 7], [0, 19], [0, 26]])  # 0.14, 0.38 and 0.52 of the torso
+    curves = evaluate(lambda picture: guess, NAMES, dataset).curves
+    assert curves["left_shoulder"] == [0, 0, 100, 100, 100, 100, 100]
+    assert curves["right_hip"] == [0, 0, 0, 0, 0, 100, 100]
+    assert curves["all"] == [0, 0, 40, 40, 40, 80, 80]
+
+
+def test_strict_pcp_needs_both_ends_within_half_the_limb():
+    names = ("left_hip", "left_knee", "left_ankle", "right_hip", "right_knee", "neck")
+    truth = np.array([[0.0, 0], [0, 40], [0, 60], [20, 0], [20, 40], [10, -50]])
+    guess = truth + np.array([[-19, 0], [0, 11], [0, 0], [21, 0], [0, 0], [0, 24]])
+    accuracy = score(guess[None], names, truth[None], names)
+    assert accuracy.pcp_by_limb == {"torso": 100, "thigh": 50, "shin": 0}
+    assert accuracy.pcp == 50
