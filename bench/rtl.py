@@ -10,12 +10,13 @@ import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import nn
 
 from posefab.bench import rtl_networks
+from posefab.bench.targets import Figure
 from posefab.compile.graph_file import load_graph
 from posefab.compile.ops.conv import Conv
 from posefab.flow.compile import compile_model
@@ -26,25 +27,6 @@ from posefab.runtime.bundle import Bundle
 
 # The planner was tuned on networks with seeds below 200.
 UNSEEN_SEEDS = range(200, 210)
-
-
-class Figure(NamedTuple):
-    name: str
-    value: float
-    evidence: str
-    least: float = -np.inf
-    most: float = np.inf
-
-    @property
-    def met(self) -> bool:
-        return self.least <= self.value <= self.most
-
-    @property
-    def row(self) -> tuple[str, ...]:
-        limits = (("at least", self.least), ("at most", self.most))
-        target = ", ".join(f"{side} {n:,.7g}" for side, n in limits if np.isfinite(n))
-        verdict = ("met" if self.met else "MISSED") if target else ""
-        return self.name, f"{round(self.value, 2):,.9g}", self.evidence, target, verdict
 
 
 def pose_edge(folder: Path) -> Iterator[Figure]:

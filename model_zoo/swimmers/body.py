@@ -29,7 +29,7 @@ UNCUT = 9.0
 Cone = tuple[Floats, float, Floats, float, float, Floats, Floats]
 
 
-class Figure:
+class Physique:
     """One swimmer's looks. The ends of each cone are weighted sums of the pose's points."""
 
     def __init__(self, rng: np.random.Generator, tint: Floats) -> None:

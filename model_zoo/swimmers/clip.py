@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from posefab.model_zoo.people import LSP_BODY, Picture, Points
 from posefab.model_zoo.swimmers import paint
-from posefab.model_zoo.swimmers.body import Figure
+from posefab.model_zoo.swimmers.body import Physique
 from posefab.model_zoo.swimmers.camera import FRAME, Camera
 from posefab.model_zoo.swimmers.crawl import TURN, Crawl, Floats
 from posefab.model_zoo.swimmers.foam import Foam
@@ -43,7 +43,7 @@ class Clip:
         self.water_line, self.heading = self._camera.water_line, self._camera.heading
         self.flow_speed = float(np.clip(self._crawl.rate * between(1.7, 2.2), 1, 1.75))  # m/s
         self._pool = Pool(rng, self._camera)
-        self._figure = Figure(rng, self._pool.tint)
+        self._physique = Physique(rng, self._pool.tint)
         self._foam = Foam(rng, self._camera, self.flow_speed / between(1.62, 1.92))
         sun = np.array([between(-0.4, 0.4), -1, between(0.2, 1.3)])
         # Ambient light, gloss and caustics on the skin; haze, and its growth with distance.
@@ -124,7 +124,7 @@ class Clip:
         pose = self._crawl.pose(np.concatenate([[time, time - 1 / FPS], births]))
         earlier = {part: points[2:] for part, points in pose.items()}
         behind, in_front = self._foam.shed(time, earlier, self._crawl.arm_phases(births))
-        cones = self._figure.cones(pose, self._camera)
+        cones = self._physique.cones(pose, self._camera)
         bottom = int(cones[:, [1, 5]].max() + 40) // shrink
         layer = np.zeros((min(bottom, len(canvas)), canvas.shape[1], 5), np.float32)
         layer[..., 4] = -1000
