@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,22 +27,41 @@ class PoseModel:
     key_poses: KeyPoses | None
 
 
+@dataclass(frozen=True)
+class Running:
+    """A model on an open device. If it was not compiled, its bundle is only a manifest."""
+
+    bundle: Bundle
+    device: Device
+    device_name: str
+    key_poses: KeyPoses | None
+
+
+Check = Callable[[Manifest, str | Path], None]  # refuses a model, before its device is opened
+
+
 @contextmanager
 def open_pose_model(model: str | Path | Bundle, device: str | None = None) -> Iterator[PoseModel]:
+    with open_running(model, device, _check) as it:
+        yield PoseModel(_network(it.bundle, it.device), it.device_name, it.key_poses)
+
+
+@contextmanager
+def open_running(model: str | Path | Bundle, device: str | None, check: Check) -> Iterator[Running]:
     """A bundle runs on "pynq" by default. Any other model has no bitstream, and runs on "cpu"."""
     if not isinstance(model, Bundle) and not Path(model).is_dir():
-        with _uncompiled(model, device or "cpu") as opened:
+        with _uncompiled(model, device or "cpu", check) as opened:
             yield opened
         return
     bundle, device = as_bundle(model), device or "pynq"
-    _check(bundle.manifest, bundle.path)
+    check(bundle.manifest, bundle.path)
     own = load_key_poses(bundle.path / IN_BUNDLE) if IN_BUNDLE in bundle.manifest.files else None
     with open_device(bundle, device) as running:
-        yield PoseModel(_network(bundle, running), device, own)
+        yield Running(bundle, running, device, own)
 
 
 @contextmanager
-def _uncompiled(model: str | Path, device: str) -> Iterator[PoseModel]:
+def _uncompiled(model: str | Path, device: str, check: Check) -> Iterator[Running]:
     if device not in ("cpu", "cuda"):
         raise Refused(
             f"{model} is not a bundle, so it cannot run on {device}.",
@@ -57,9 +76,9 @@ def _uncompiled(model: str | Path, device: str) -> Iterator[PoseModel]:
     graph = found.for_camera()
     packets = input_packet(graph, found.preprocessing), output_packet(graph)
     manifest = Manifest("", "", 0.0, *packets, found.camera, found.pose)
-    _check(manifest, model)
+    check(manifest, model)
     with closing(Reference(graph, device)) as running:
-        yield PoseModel(_network(Bundle(Path(), manifest), running), device, found.model.key_poses)
+        yield Running(Bundle(Path(), manifest), running, device, found.model.key_poses)
 
 
 def _check(manifest: Manifest, model: str | Path) -> None:

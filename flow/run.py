@@ -86,7 +86,7 @@ def run(
             bundle, stack.enter_context(open_device(bundle, device)), threshold=threshold
         )
         results = stack.enter_context(closing(accelerator.stream(opened)))
-        count, poses = _write_all(results, writers, opened, interrupts)
+        count, poses = write_all(results, writers, opened, interrupts, opened.count)
     found, drawn = poses if bundle.manifest.pose else None, str(render) if render else None
     return RunSummary(
         device, count, found, str(out), drawn, accelerator.dropped, accelerator.clipped
@@ -99,24 +99,28 @@ def _open_writers(
     outputs = [(out, result_writer(out, bundle.manifest))]
     if render:
         outputs.append((render, render_writer(render, bundle.manifest, source)))
-    check_distinct([path for path, _ in outputs], _inputs(bundle, source))
+    check_distinct([path for path, _ in outputs], files_read(bundle, source))
     return [stack.enter_context(writing(path, factory)) for path, factory in outputs]
 
 
-def _inputs(bundle: Bundle, source: Source) -> list[Path]:
+def files_read(bundle: Bundle, source: Source) -> list[Path]:
     own = [bundle.path / name for name in (MANIFEST, *bundle.manifest.files)]
     # Renders among the pictures would be read as pictures the next time.
     folders = {path.parent for path in source.files if is_picture_name(path)}
     return [*own, *source.files, *folders]
 
 
-def _write_all(
-    results: Iterable[Result], writers: Sequence[Write], source: Source, interrupts: Interrupts
+def write_all(
+    results: Iterable[Result],
+    writers: Sequence[Write],
+    source: Source,
+    interrupts: Interrupts,
+    total: int | None,
 ) -> tuple[int, int]:
     """Write each result, and count the frames and the poses."""
     frames = poses = 0
     try:
-        with tqdm(results, total=source.count, unit="frame", leave=False, disable=None) as progress:
+        with tqdm(results, total=total, unit="frame", leave=False, disable=None) as progress:
             for result in progress:
                 interrupts.hold()
                 for write in writers:

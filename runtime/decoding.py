@@ -22,6 +22,11 @@ class Pose:
     score: float
     joints: dict[str, tuple[float, float]]
 
+    def record(self) -> dict[str, object]:
+        """As a .jsonl holds it."""
+        joints = {name: [round(x, 2), round(y, 2)] for name, (x, y) in self.joints.items()}
+        return {"score": self.score, "joints": joints}
+
 
 @dataclass(frozen=True)
 class Result:

@@ -17,11 +17,11 @@ LEFT, RIGHT, MIDDLE, OUTLINE = (255, 140, 0), (0, 190, 255), (255, 255, 255), (0
 FRACTION_BITS = 4  # OpenCV draws between pixels in fixed point
 
 
-def draw_pose(picture: Array, joints: Array, info: PoseInfo) -> None:
+def draw_pose(picture: Array, joints: Array, info: PoseInfo, width: int | None = None) -> None:
     """Draw joints [J, 2] on an RGB picture. A limb has the colour of its outer joint's side."""
     cv2 = opencv()
     points = [(round(x), round(y)) for x, y in (joints * 2**FRACTION_BITS).tolist()]
-    width = _line_width(picture, joints)
+    width = width or _line_width(picture, joints)
     style = {"lineType": cv2.LINE_AA, "shift": FRACTION_BITS}
     for rim, colours in ((1, [OUTLINE] * len(points)), (0, map(side_colour, info.joints))):
         radius = round((0.8 * width + 0.7 + rim) * 2**FRACTION_BITS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,21 +26,39 @@ FASTEST_FPS = 600.0  # MPEG-4 counts at most 65,535 ticks a second
 CHOICES = "Render to an .mp4, to a folder, or (for one picture) to a .png or .jpg."
 
 
+# Makes a result's picture, fitted to (height, width) if that is given.
+Draw = Callable[[Result, tuple[int, int] | None], Array]
+
+
 def render_writer(path: Path, manifest: Manifest, source: Source) -> WriterFactory:
-    """The writer for the ending of `path`. No ending means a folder."""
+    """The writer of a bundle's poses."""
     if manifest.pose is None:
         raise Refused("The model finds no poses to draw.", "Leave out --render.")
     if isinstance(source, Samples):
         raise Refused(f"{source.path} holds no pictures to draw on.", "Leave out --render.")
+    info = manifest.pose
+    # Stills differ in size, so a video shows them as the core saw them.
+    size = None if source.fps else manifest.inputs.ports[0].shape[:2]
+    return drawing_writer(
+        path,
+        lambda result, to: draw(result, info, to),
+        source.count,
+        source.fps or STILLS_FPS,
+        size,
+    )
+
+
+def drawing_writer(
+    path: Path, drawn: Draw, count: int | None, fps: float, size: tuple[int, int] | None = None
+) -> WriterFactory:
+    """The writer of `count` frames for the ending of `path`. No ending means a folder."""
     ending = path.suffix.lower()
     if ending == ".mp4":
-        # Stills differ in size, so they are shown as the core saw them.
-        size = None if source.fps else manifest.inputs.ports[0].shape[:2]
-        return partial(VideoWriter, manifest.pose, size, source.fps or STILLS_FPS)
+        return partial(VideoWriter, drawn, size, fps)
     if path.is_dir() or not (ending or path.exists()):
-        return partial(FolderWriter, manifest.pose)
-    if ending in (".png", ".jpg", ".jpeg") and source.count == 1:
-        return partial(PictureWriter, manifest.pose)
+        return partial(FolderWriter, drawn)
+    if ending in (".png", ".jpg", ".jpeg") and count == 1:
+        return partial(PictureWriter, drawn)
     raise Refused(f"This source cannot be rendered to {path}.", CHOICES)
 
 
@@ -56,16 +75,16 @@ class VideoWriter:
     """MPEG-4 Part 2, which every build of OpenCV can write."""
 
     def __init__(
-        self, info: PoseInfo, size: tuple[int, int] | None, fps: float, path: Path, scratch: Path
+        self, drawn: Draw, size: tuple[int, int] | None, fps: float, path: Path, scratch: Path
     ) -> None:
         check_not_folder(path)
-        self._info, self._size, self._fps = info, size, round(min(fps, FASTEST_FPS), 2)
+        self._drawn, self._size, self._fps = drawn, size, round(min(fps, FASTEST_FPS), 2)
         self._path, self._staged = path, scratch / "staged.mp4"
         self._video: Any = None
 
     def write(self, result: Result) -> None:
         self._size = self._size or (result.frame.data.shape[0], result.frame.data.shape[1])
-        picture = draw(result, self._info, self._size)
+        picture = self._drawn(result, self._size)
         even = np.pad(picture, [(0, self._size[0] % 2), (0, self._size[1] % 2), (0, 0)], "edge")
         if self._video is None:
             self._video = self._open(even.shape[1], even.shape[0])
@@ -89,11 +108,11 @@ class VideoWriter:
 
 
 class PictureWriter:
-    def __init__(self, info: PoseInfo, path: Path, scratch: Path) -> None:
-        self._info, self._path, self._staged = info, path, scratch / f"staged{path.suffix}"
+    def __init__(self, drawn: Draw, path: Path, scratch: Path) -> None:
+        self._drawn, self._path, self._staged = drawn, path, scratch / f"staged{path.suffix}"
 
     def write(self, result: Result) -> None:
-        _save(draw(result, self._info), self._staged)
+        _save(self._drawn(result, None), self._staged)
 
     def close(self, keep: bool) -> None:
         if keep and self._staged.exists():
@@ -103,12 +122,12 @@ class PictureWriter:
 class FolderWriter:
     """Adds a picture a frame, such as 000012-swim.jpg, and leaves the folder's other files."""
 
-    def __init__(self, info: PoseInfo, path: Path, scratch: Path) -> None:
-        self._info, self._path, self._scratch = info, path, scratch
+    def __init__(self, drawn: Draw, path: Path, scratch: Path) -> None:
+        self._drawn, self._path, self._scratch = drawn, path, scratch
 
     def write(self, result: Result) -> None:
         name = f"{result.frame.index:06d}-{Path(result.frame.source).stem[:60]}.jpg"
-        _save(draw(result, self._info), self._scratch / name)
+        _save(self._drawn(result, None), self._scratch / name)
 
     def close(self, keep: bool) -> None:
         for picture in self._scratch.glob("*.jpg") if keep else ():

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from posefab.errors import Failed, Refused
-from posefab.runtime.decoding import Pose, Result
+from posefab.runtime.decoding import Result
 from posefab.runtime.manifest import Manifest
 from posefab.runtime.npz import NPY, open_member
 from posefab.runtime.scratch import scratch_beside
@@ -82,13 +82,16 @@ def check_not_folder(path: Path) -> None:
 class JsonlWriter:
     """Writes each line in place as it comes, so that another program can follow the file."""
 
-    def __init__(self, path: Path, scratch: Path) -> None:
+    def __init__(
+        self, path: Path, scratch: Path, record: Callable[[Result], object] | None = None
+    ) -> None:
         check_not_folder(path)
         self._path, self._earlier = path, scratch / "earlier"
+        self._record = record or frame_record
         self._file: IO[bytes] | None = None
 
     def write(self, result: Result) -> None:
-        line = f"{json.dumps(_record(result))}\n".encode()
+        line = f"{json.dumps(self._record(result))}\n".encode()
         if self._file is None:
             if self._path.is_file():
                 self._path.rename(self._earlier)
@@ -144,15 +147,10 @@ def _write_npy(member: IO[bytes], spool: IO[bytes], shape: tuple[int, ...]) -> N
     shutil.copyfileobj(spool, member)
 
 
-def _record(result: Result) -> dict[str, object]:
-    frame, poses = result.frame, [_pose_record(pose) for pose in result.poses]
+def frame_record(result: Result) -> dict[str, object]:
+    frame, poses = result.frame, [pose.record() for pose in result.poses]
     time = {} if frame.time is None else {"time": round(frame.time, 6)}
     return {"frame": frame.index, **time, "source": frame.source, "poses": poses}
-
-
-def _pose_record(pose: Pose) -> dict[str, object]:
-    joints = {name: [round(x, 2), round(y, 2)] for name, (x, y) in pose.joints.items()}
-    return {"score": pose.score, "joints": joints}
 
 
 @contextmanager
