@@ -1,7 +1,8 @@
 """Max-sum inference in a pose tree: the one statement of its arithmetic.
 
 The functions take float tensors on any device. Whole numbers in float32 stay exact below 2**24,
-so the integer reference uses them too. Minus infinity marks a place that is ruled out.
+so the integer reference uses them too. Minus infinity marks a place that is ruled out. Float32
+goes to tuned kernels, which give the same bits, and any other type to the plain code here.
 
 A step (dx, dy) costs `cost_x[dx] + cost_y[dy]`, as under a parabola. For a table, `cost_x` has one
 more axis, and the step costs `cost_x[dy, dx] + cost_y[dy]`.
@@ -18,6 +19,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from posefab.compile.maxsum_routes import can_fuse, fused_transform, tuned
 from posefab.errors import Refused
 from posefab.runtime.stream import Array
 
@@ -140,8 +142,9 @@ def step_costs(cost_x: Costs, cost_y: Costs) -> Costs:
 
 def max_conv(x: Tensor, cost_x: Tensor, cost_y: Tensor) -> Tensor:
     """The most that x[l + d] - cost(d) reaches inside the map. x is [B, C, H, W]."""
-    padded = functional.pad(x, [cost_x.shape[-1] // 2] * 4, value=-math.inf)
-    return _transform(padded, cost_x, cost_y)
+    if (result := tuned("max_conv", (x, cost_x, cost_y))) is not None:
+        return torch.from_numpy(result)
+    return _transform(x, cost_x, cost_y, border=cost_x.shape[-1] // 2)
 
 
 def message(child: Tensor, pairwise: Tensor, cost_x: Tensor, cost_y: Tensor, edge: Edge) -> Tensor:
@@ -149,6 +152,8 @@ def message(child: Tensor, pairwise: Tensor, cost_x: Tensor, cost_y: Tensor, edg
 
     `pairwise` is [B, 2, K, H, W]: the child's term, then the parent's.
     """
+    if (result := tuned("message", (child, pairwise, cost_x, cost_y), edge)) is not None:
+        return torch.from_numpy(result)
     return _message(_windows(child, pairwise[:, 0], edge), pairwise[:, 1], cost_x, cost_y)
 
 
@@ -156,6 +161,8 @@ def root_scores(
     appearance: Tensor, pairwise: Tensor, cost_x: Tensor, cost_y: Tensor, skeleton: Skeleton
 ) -> Tensor:
     """The best pose's score for each place of the root: [B, H, W]."""
+    if found := tuned("search", (appearance, pairwise, cost_x, cost_y), skeleton, 1):
+        return torch.from_numpy(found[0].copy())
     return _ascend(appearance, pairwise, cost_x, cost_y, skeleton)[0]
 
 
@@ -196,6 +203,8 @@ def search(
     count: int,
 ) -> Poses:
     """The cells and types that `best_poses` chooses. `energy` scores them with a gradient."""
+    if found := tuned("search", (appearance, pairwise, cost_x, cost_y), skeleton, count):
+        return Poses(*map(torch.from_numpy, found[1:]))
     scores, windows = _ascend(appearance, pairwise, cost_x, cost_y, skeleton)
     score, roots = _peaks(scores, count)
     return Poses(score, *_descend(roots, windows, pairwise, cost_x, cost_y, skeleton))
@@ -260,10 +269,13 @@ def _message(windows: Tensor, from_parent: Tensor, cost_x: Tensor, cost_y: Tenso
     return (_transform(windows, cost_x, cost_y) + from_parent).amax(1)
 
 
-def _transform(padded: Tensor, cost_x: Tensor, cost_y: Tensor) -> Tensor:
+def _transform(x: Tensor, cost_x: Tensor, cost_y: Tensor, border: int = 0) -> Tensor:
     """A parabola separates: one sweep along the rows and one down the columns. A table
     takes a sweep for each of its rows.
     """
+    if can_fuse(x, cost_x, cost_y):
+        return fused_transform(x, cost_x, cost_y, border)
+    padded = functional.pad(x, [border] * 4, value=-math.inf) if border else x
     if not is_table(cost_x, cost_y):
         return _sweep(_sweep(padded, cost_x, -1), cost_y, -2)
     height = padded.shape[-2] - cost_y.shape[-1] + 1

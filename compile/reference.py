@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,9 +14,14 @@ from torch import Tensor
 
 from posefab.compile.graph import Graph, Node
 from posefab.compile.packets import input_packet
+from posefab.compile.tuned.program import Program
+from posefab.compile.tuned.threads import in_shares
 from posefab.errors import Refused
 from posefab.runtime.device import pass_of
 from posefab.runtime.stream import Array, Packet
+
+# In the largest map of a step: what a CPU's cache holds, and what keeps a GPU busy.
+_VALUES_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
 
 
 @torch.inference_mode()
@@ -57,6 +64,19 @@ def as_tensor(batch: Array, device: str = "cpu") -> Tensor:
 
 def as_integers(result: Tensor) -> NDArray[np.int32]:
     return result.permute(0, 2, 3, 1).int().contiguous().cpu().numpy()
+
+
+def plain_trace(
+    graph: Graph, inputs: Sequence[Array], names: Collection[str], device: str = "cpu"
+) -> dict[str, Array]:
+    """The integers [N, H, W, C] of the named layers, from each operator's own `evaluate`."""
+    results = layers(graph, [as_tensor(batch, device) for batch in inputs])
+    return {node.name: as_integers(result) for node, result, _ in results if node.name in names}
+
+
+def _plain_layer(node: Node, *maps: Array) -> Array:
+    with torch.inference_mode():
+        return as_integers(_result(node, [as_tensor(x) for x in maps]))
 
 
 def check_device(device: str) -> None:
@@ -103,12 +123,29 @@ class Reference:
         self, inputs: Sequence[Array], names: set[str] | None = None
     ) -> dict[str, NDArray[np.int32]]:
         """The integers [N, H, W, C] of the named layers, or of all."""
-        results = layers(self.graph, [as_tensor(batch, self.device) for batch in inputs])
-        return {
-            node.name: as_integers(result)
-            for node, result, _ in results
-            if names is None or node.name in names
-        }
+        wanted = [node.name for node in self.graph.nodes if names is None or node.name in names]
+        compute, step = self._compute, self._frames_at_once
+
+        def work(share: slice) -> list[dict[str, NDArray[np.int32]]]:
+            own = [batch[share] for batch in inputs]
+            steps = ([batch[at : at + step] for batch in own] for at in range(0, len(own[0]), step))
+            return [compute(frames, wanted) for frames in steps]
+
+        count = len(inputs[0])
+        shares = in_shares(work, count) if self.device == "cpu" else [work(slice(count))]
+        parts = list(chain(*shares))
+        return {n: np.concatenate([part[n] for part in parts], dtype=np.int32) for n in wanted}
+
+    @cached_property
+    def _frames_at_once(self) -> int:
+        largest = max(math.prod(node.shape) for node in self.graph.nodes)
+        return max(1, _VALUES_AT_ONCE[self.device] // largest)
+
+    @cached_property
+    def _compute(self) -> Callable[[Sequence[Array], Collection[str]], dict[str, Array]]:
+        if self.device == "cpu":
+            return Program(self.graph, _plain_layer)
+        return partial(plain_trace, self.graph, device=self.device)
 
     def close(self) -> None:
         """There is nothing to release."""
