@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from posefab.compile.backend import Kernel
 from posefab.compile.fixed import Format, signed_bits
+from posefab.compile.graph import Node
 from posefab.compile.memory import Placement
 from posefab.runtime.stream import Array
 
@@ -45,7 +46,15 @@ Layer = StockLayer | TemplateCall
 class HlsKernel(Kernel):
     @abstractmethod
     def layers(self, placements: Placements) -> Sequence[Layer]:
-        """The layers that build this kernel, each feeding the next."""
+        """The layers that build this kernel. Each takes the one before it, and the next input.
+
+        The last one takes all the inputs that are left.
+        """
+
+    @property
+    def between(self) -> Node:
+        """What passes from one of its layers to the next."""
+        return self.sources[0]
 
 
 def table_bits(table: Array) -> int:

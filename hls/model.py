@@ -77,10 +77,9 @@ def _entries(
         inputs = [values[Link(source, node.name, slot)] for slot, source in enumerate(node.inputs)]
         *leading, last = stage.kernel.layers(stage.placements)
         for step, first in enumerate(leading):
-            yield _Entry(
-                f"{name}_in{step}", first, stage.kernel.sources[0], inputs, [f"{name}_in{step}"]
-            )
-            inputs = [f"{name}_in{step}"]
+            inner, taken = f"{name}_in{step}", 2 if step else 1
+            yield _Entry(inner, first, stage.kernel.between, inputs[:taken], [inner])
+            inputs = [inner, *inputs[taken:]]
         yield _Entry(name, last, node, inputs, [values[link] for link in leaving[node.name]])
 
 
