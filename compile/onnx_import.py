@@ -35,6 +35,7 @@ from posefab.compile.ops.views import as_output
 from posefab.compile.passes.adopt_quantisers import adopt_quantisers
 from posefab.compile.passes.fuse_functions import fuse_functions
 from posefab.compile.passes.fuse_sums import fuse_sums
+from posefab.compile.passes.split_logarithms import split_logarithms
 from posefab.compile.passes.split_wide import MOST_CHANNELS
 from posefab.errors import Refused
 
@@ -123,7 +124,7 @@ def import_onnx(proto: onnx.ModelProto) -> Graph:
         if not graph.uses(terminal.node):
             raise Refused(f"No output depends on the input {terminal.name!r}.", "Remove it.")
     # Exporters take pools, quantisers and activation functions apart.
-    return fuse_functions(adopt_quantisers(fuse_sums(graph)))
+    return fuse_functions(split_logarithms(adopt_quantisers(fuse_sums(graph))))
 
 
 def _simplified(proto: onnx.ModelProto) -> ir.Model:

@@ -65,11 +65,11 @@ def float_outputs(graph, x):
     return [found[output.node].numpy() for output in graph.outputs]
 
 
-def integer_outputs(real, x, calibration=None):
+def integer_outputs(real, x, calibration=None, widths=None):
     """The integer graph of a lowered one, and its outputs as real numbers."""
     seen = x if calibration is None else calibration
     seen = seen.reshape(len(seen), *real[real.inputs[0].node].shape.planar).transpose(0, 2, 3, 1)
-    graph = quantise(real, calibrate(real, [[seen]]), Widths())
+    graph = quantise(real, calibrate(real, [[seen]]), widths or Widths())
     source = graph[graph.inputs[0].node].numbers
     results = float_outputs(graph, source.round_(torch.tensor(x / source.step)).numpy())
     steps = [graph[output.node].numbers.step for output in graph.outputs]

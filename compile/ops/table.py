@@ -8,12 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-
 from posefab.compile.fixed import Format
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import F, Tensor, torch
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.runtime.stream import Array
 
@@ -61,23 +58,39 @@ class Pointwise(Op):
         return self.positive
 
 
-RELU = Pointwise(torch.relu, positive=True)
+@dataclass(frozen=True)
+class Clamp:
+    """A function whose limits a pass can read."""
+
+    low: float
+    high: float
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x.clamp(self.low, self.high)
+
+
+def _named(name: str) -> Callable[[Tensor], Tensor]:
+    """A function of PyTorch's, looked up when it is called."""
+    return lambda x: getattr(F if hasattr(F, name) else torch, name)(x)
+
+
+RELU = Pointwise(_named("relu"), positive=True)
 
 _PLAIN = {
     "Relu": RELU,
-    "Sigmoid": Pointwise(torch.sigmoid, positive=True, flat_beyond=15.0),
-    "Tanh": Pointwise(torch.tanh, flat_beyond=7.0),
-    "HardSwish": Pointwise(F.hardswish),
-    "Mish": Pointwise(F.mish),
-    "Softplus": Pointwise(F.softplus, positive=True),
-    "Softsign": Pointwise(F.softsign),
-    "Erf": Pointwise(torch.erf),
-    "Exp": Pointwise(torch.exp, positive=True),
-    "Log": Pointwise(torch.log),
-    "Sqrt": Pointwise(torch.sqrt, positive=True),
-    "Reciprocal": Pointwise(torch.reciprocal),
-    "Abs": Pointwise(torch.abs, positive=True),
-    "Neg": Pointwise(torch.neg),
+    "Sigmoid": Pointwise(_named("sigmoid"), positive=True, flat_beyond=15.0),
+    "Tanh": Pointwise(_named("tanh"), flat_beyond=7.0),
+    "HardSwish": Pointwise(_named("hardswish")),
+    "Mish": Pointwise(_named("mish")),
+    "Softplus": Pointwise(_named("softplus"), positive=True),
+    "Softsign": Pointwise(_named("softsign")),
+    "Erf": Pointwise(_named("erf")),
+    "Exp": Pointwise(_named("exp"), positive=True),
+    "Log": Pointwise(_named("log")),
+    "Sqrt": Pointwise(_named("sqrt"), positive=True),
+    "Reciprocal": Pointwise(_named("reciprocal")),
+    "Abs": Pointwise(_named("abs"), positive=True),
+    "Neg": Pointwise(_named("neg")),
 }
 
 
@@ -153,7 +166,7 @@ def clipped(node: OnnxNode, source: Map, low: float, high: float) -> Map:
         source = node.emit(RELU, source)
     if (low, high) == (0, math.inf):
         return source
-    clip = partial(torch.clamp, min=low, max=high)
+    clip = Clamp(low, high)
     return node.emit(Pointwise(clip, min(low, high) >= 0, max(abs(low), abs(high))), source)
 
 

@@ -9,6 +9,7 @@ from onnx_models import Onnx, float_outputs, integer_outputs, relative_error, ru
 from posefab.compile.graph import WIDEST_WORD
 from posefab.compile.lower import lower
 from posefab.compile.onnx_import import import_onnx, load_onnx
+from posefab.compile.widths import Widths
 from posefab.errors import Refused
 
 
@@ -100,3 +101,17 @@ def test_softmax_holds_for_flat_and_sharp_logits_that_calibration_never_saw(clas
     x = np.concatenate([m.random(20, classes, scale=scale) for scale in (0.01, 1, 8)])
     _, (got,) = integer_outputs(lower(import_onnx(m.model()), None), x, calibration=seen)
     assert np.abs(got.reshape(x.shape) - run_onnx(m.model(), x)[0]).max() < 0.015
+
+
+@pytest.mark.parametrize(("high", "shared"), [(1.0, False), (1.0, True), (40.0, False)])
+def test_a_clipped_logarithm_resolves_small_values_and_large(high, shared):
+    m, low = Onnx(1, 8, 1, 1), high / 2**13
+    sums = m.node("Conv", m.node("Softmax", "x", axis=1), np.tri(8)[..., None, None] * high)
+    logs = m.node("Log", m.node("Clip", sums, low, high))
+    model, x = m.model(logs, *[sums] * shared), m.random(200, 8, 1, 1, scale=3)
+    real, wanted = lower(import_onnx(model), None), run_onnx(model, x)[0]
+    np.testing.assert_allclose(float_outputs(real, x)[0], wanted, atol=1e-4)
+    widths = Widths(activations={"*": 16})
+    errors = np.abs(integer_outputs(real, x, widths=widths)[1][0] - wanted)
+    # One table of 12 bits is off by 0.69 at the lower limit.
+    assert wanted.min() < np.log(low) + 0.01 and errors.max() < (0.7 if shared else 0.15)
