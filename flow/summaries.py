@@ -11,7 +11,7 @@ from posefab.boards.board import RESOURCE_NAMES
 if TYPE_CHECKING:
     from posefab.boards.build_record import BuildRecord
     from posefab.flow.doctor import Finding
-    from posefab.model_zoo.training import Trained
+    from posefab.model_zoo.course import Trained
     from posefab.runtime.bundle import Bundle
 
 _LAYERS_SHOWN = 8

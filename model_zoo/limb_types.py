@@ -8,32 +8,36 @@ import numpy as np
 import torch
 from scipy.cluster.vq import kmeans2
 
-from posefab.compile.maxsum import Skeleton
+from posefab.compile.maxsum import Offsets, Skeleton
 from posefab.errors import Refused
 from posefab.model_zoo.batches import NOWHERE, Batches
-from posefab.model_zoo.people import Points
+from posefab.model_zoo.people import Body, Points
 
 TYPES = 11
 RADIUS = 3
 
 
 def fit_skeleton(batches: Batches) -> Skeleton:
-    """Clusters the limbs as the network will see them, that is, after augmentation."""
     body = batches.body
-    cells = torch.cat([batches.draw(step, 32).cells for step in range(64)]).double().numpy()
-    cells = cells[~(cells < NOWHERE / 8).any(axis=(1, 2))]
-    offsets = [
-        _cluster(
-            cells[:, child] - cells[:, parent], f"{body.joints[child]} and {body.joints[parent]}"
-        )
-        for child, parent in zip(*body.edges, strict=True)
-    ]
-    return Skeleton(body.parents, tuple(offsets), RADIUS, "tied")
+    return Skeleton(body.parents, fit_offsets(body, augmented_cells(batches)), RADIUS, "tied")
 
 
-def _cluster(limbs: Points, ends: str) -> tuple[tuple[int, int], ...]:
+def augmented_cells(batches: Batches, strength: float = 1.0) -> Points:
+    """Some people's joints as the network will see them: [N, J, 2]."""
+    cells = torch.cat([batches.draw(step, 32, strength).cells for step in range(64)])
+    return cells[~(cells < NOWHERE / 8).flatten(1).any(1)].double().numpy()
+
+
+def fit_offsets(body: Body, cells: Points, types: int = TYPES) -> tuple[Offsets, ...]:
+    return tuple(
+        _cluster(cells[:, c] - cells[:, p], types, f"{body.joints[c]} and {body.joints[p]}")
+        for c, p in zip(*body.edges, strict=True)
+    )
+
+
+def _cluster(limbs: Points, types: int, ends: str) -> Offsets:
     limbs = limbs[np.isfinite(limbs).all(1)]
-    if len(limbs) < 2 * TYPES:
+    if len(limbs) < 2 * types:
         raise Refused(
             f"Too few people have both {ends} labelled.", "Label more, or drop the joint."
         )
@@ -44,5 +48,5 @@ def _cluster(limbs: Points, ends: str) -> tuple[tuple[int, int], ...]:
     )  # k-means++ needs distinct points
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
-        centres, _ = kmeans2(limbs + jitter, TYPES, iter=30, minit="++", seed=0)
+        centres, _ = kmeans2(limbs + jitter, types, iter=30, minit="++", seed=0)
     return tuple((round(dx), round(dy)) for dx, dy in centres)

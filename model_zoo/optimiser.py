@@ -16,9 +16,7 @@ class Optimiser:
 
     def __init__(self, kernels: Sequence[Tensor], others: Sequence[Tensor]) -> None:
         self._kernels, self._others = kernels, others
-        self._matrices = [
-            kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1) for kernel in kernels
-        ]
+        self._matrices = [k.detach().movedim(1, -1).view(len(k), -1) for k in kernels]
         adam = torch.optim.AdamW(others, ADAM_RATE, (0.9, 0.99), weight_decay=0.005)
         self._parts: dict[str, torch.optim.Optimizer] = {"adam": adam}
         if kernels:
@@ -29,7 +27,7 @@ class Optimiser:
         loss.backward()  # type: ignore[no-untyped-call]
         for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
             assert kernel.grad is not None
-            matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
+            matrix.grad = kernel.grad.movedim(1, -1).reshape(matrix.shape)
         for part in self._parts.values():
             part.param_groups[0]["lr"] = part.defaults["lr"] * pace
             part.step()

@@ -7,29 +7,49 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, Protocol, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from posefab.errors import Failed, Refused
-from posefab.model_zoo.batches import Batches
+from posefab.model_zoo.batches import Batch, Batches
 from posefab.model_zoo.checkpoint import read_tensors, refusing_damage, write_tensors
 from posefab.model_zoo.optimiser import Optimiser
-from posefab.model_zoo.phases import Phase
-from posefab.model_zoo.pose_edge import PoseEdge
 
 SAVE_SECONDS = 20
 BATCH = 32
+
+Model = TypeVar("Model", bound=nn.Module, contravariant=True)
+
+
+class Stage(Protocol[Model]):
+    """One phase of a run. `loss` takes what `draw` gives."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def steps(self) -> int: ...
+
+    def begin(self, model: Model, sample: Batch) -> Optimiser: ...
+
+    def draw(self, batches: Batches, start: int, step: int, size: int) -> Any: ...
+
+    def loss(self, model: Model, batch: Any) -> Tensor: ...
+
+    def pace(self, step: int) -> float: ...
+
+    def end(self, model: Model) -> None: ...
 
 
 @dataclass(frozen=True)
 class Run:
     """`identity` stands for the data and the settings: only the same ones may resume."""
 
-    model: PoseEdge
+    model: nn.Module
     batches: Batches
-    phases: Sequence[Phase]
+    phases: Sequence[Stage[Any]]
     state: Path
     identity: str
 
@@ -50,7 +70,7 @@ class Run:
                 phase.end(self.model)
 
     def _train(
-        self, phase: Phase, optimiser: Optimiser, start: int, first: int, bar: tqdm[NoReturn]
+        self, phase: Stage[Any], optimiser: Optimiser, start: int, first: int, bar: tqdm[NoReturn]
     ) -> None:
         saved_at, values = time.monotonic(), []
         for step in range(first, start + phase.steps):

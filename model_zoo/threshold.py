@@ -10,8 +10,7 @@ import numpy as np
 
 from posefab.model_zoo.datasets import Dataset
 from posefab.model_zoo.people import read_shrunk
-from posefab.model_zoo.pose_edge import PoseEdge
-from posefab.model_zoo.predict import best_pose
+from posefab.model_zoo.predict import Network, best_pose
 
 LONGER_SIDE = 256  # of a camera's frame, once the fabric has shrunk it
 LOST_PERCENT = 2  # of people, when there are no empty pictures to weigh them against
@@ -26,7 +25,7 @@ class Threshold:
     false_alarms: float | None
 
 
-def fit_threshold(model: PoseEdge, people: Dataset, empty: Sequence[Path]) -> Threshold:
+def fit_threshold(model: Network, people: Dataset, empty: Sequence[Path]) -> Threshold:
     return choose(
         [best_pose(model, picture)[0] for picture, _ in people.views()],
         [best_pose(model, read_shrunk(path, LONGER_SIDE))[0] for path in empty],

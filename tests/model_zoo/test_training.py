@@ -13,7 +13,7 @@ from posefab.compile.maxsum import best_poses
 from posefab.compile.widths import Widths
 from posefab.errors import Refused
 from posefab.flow.train import train
-from posefab.model_zoo import losses, phases, run, training
+from posefab.model_zoo import course, losses, phases, run
 from posefab.model_zoo.batches import Batch, Batches
 from posefab.model_zoo.checkpoint import load_checkpoint
 from posefab.model_zoo.layers import PoseTree, Skeleton
@@ -29,7 +29,7 @@ def _small():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run, "BATCH", 4)
         patch.setattr(run, "SAVE_SECONDS", 0)
-        patch.setattr(training, "CALIBRATION_CROPS", 2)
+        patch.setattr(course, "CALIBRATION_CROPS", 2)
         yield
 
 
