@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
-from posefab.boards.board import RESOURCE_NAMES
+from posefab.boards.board import RESOURCE_NAMES, Board
 from posefab.compile.plan import Plan
+from posefab.compile.widths import NARROWEST, USUAL
 from posefab.errors import Refused
 
 _MEMORY = "narrower --weight-bits or --activation-bits, fewer channels, a smaller frame"
 _LOGIC = "narrower --activation-bits, fewer channels or fewer layers"
+_BITS = {"bram18": 18 * 1024, "uram": 288 * 1024, "lut": 64}  # a LUT can be a ROM
+
+
+def check_weights_fit(network: str, weights: int, board: Board) -> None:
+    """Refuse what no plan could hold, before the work of exporting and quantising it."""
+    room = sum(bits * getattr(board.resources, name) for name, bits in _BITS.items())
+    if weights * NARROWEST > room:
+        raise Refused(
+            f"This {network} has {weights:,} weights: {weights * USUAL / 1e6:,.0f} Mbit at {USUAL} "
+            f"bits and {weights * NARROWEST / 1e6:,.0f} Mbit at {NARROWEST}. All the memory and "
+            f"LUTs of {board.name} hold {room / 1e6:,.1f} Mbit.",
+            "Train it with a smaller --width and fewer --types, or run it on a CPU or GPU.",
+        )
 
 
 def does_not_fit(nearest: Plan, fps: float | None, fastest: Plan | None) -> Refused:

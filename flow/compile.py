@@ -36,6 +36,7 @@ from posefab.flow.quantised import Quantised, quantise_model
 from posefab.flow.report import write_report
 from posefab.model_zoo.swimmers import Clip
 from posefab.runtime.bundle import Bundle, check_destination, open_bundle, write_bundle, write_npz
+from posefab.runtime.fitting import encode
 from posefab.runtime.frames import Frame
 from posefab.runtime.inputs import encode_all
 from posefab.runtime.kinematics.key_poses import IN_BUNDLE, load_key_poses, save_key_poses
@@ -215,7 +216,7 @@ def _write_model(
 
 def _check_untuned(error: float, max_error: float) -> None:
     """A zoo model is not tuned, but a user's widths can still ruin it."""
-    cause = f"In integers the tree's terms are off by {error:.0%} on the test vectors"
+    cause = f"In integers the model's scores are off by {error:.0%} on the test vectors"
     if error > max_error:
         raise Failed(
             f"{cause}, and the limit is {max_error:.0%}.",
@@ -241,14 +242,21 @@ def _module_outputs(quantised: Quantised, manifest: Manifest, frames: list[Array
     return own
 
 
+def _drawn_sample(seed: int, manifest: Manifest) -> list[Array]:
+    """Every input of a zoo model takes pixels."""
+    frame = Frame(seed, "swimmer", Clip(seed).frame(0))
+    camera = replace(manifest.camera, pictures=True)
+    return [encode(frame, port, camera)[0] for port in manifest.inputs.ports]
+
+
 def _test_frames(quantised: Quantised, manifest: Manifest) -> list[Array]:
     """For each input: typical frames, then noise over its whole range, which saturates layers."""
     if quantised.source is None:
-        drawn = (Clip(seed).frame(0) for seed in range(_SAMPLE_VECTORS))
-        frames = [Frame(index, "swimmer", picture) for index, picture in enumerate(drawn)]
+        samples = [_drawn_sample(seed, manifest) for seed in range(_SAMPLE_VECTORS)]
     else:
-        frames = list(islice(quantised.source, _SAMPLE_VECTORS))
-    typical = zip(*(encode_all(frame, manifest, cut=True)[0] for frame in frames), strict=True)
+        frames = islice(quantised.source, _SAMPLE_VECTORS)
+        samples = [encode_all(frame, manifest, cut=True)[0] for frame in frames]
+    typical = zip(*samples, strict=True)
     # The legacy generator's numbers are the same in every NumPy release.
     random = np.random.RandomState(0)
     return [

@@ -32,6 +32,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         _build,
         _run,
         _bench,
+        _track,
         _strokes,
         _key_poses,
         _train,
@@ -45,7 +46,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         command.add_argument("--json", action="store_true", help="print one JSON object")
     given = " \0".join(sys.argv[1:] if arguments is None else arguments)
     # argparse would take the "-inf" of "--threshold -inf" for an option.
-    given = re.sub(r"(--threshold|--mean) \0(?=-[\d.i])", r"\1=", given)
+    given = re.sub(r"(--threshold|--mean|--box) \0(?=-[\d.i])", r"\1=", given)
     options = parser.parse_args(given.split(" \0") if given else [])
     if options.command == "bench":
         _bench_or_compare(options)
@@ -117,6 +118,28 @@ def _bench(add: Add) -> None:
     add("-o", "--output", metavar="FILE", help="a .json for the result; with --compare, a .png")
     add("--device", choices=DEVICES, type=str.lower, help="default: pynq")
     add("--frames", type=int, help="how many to time (default: 3 seconds' worth)")
+
+
+def _track(add: Add) -> None:
+    """follow players from their first boxes, with their knees, feet, steps and cadence"""
+    add("source", metavar="VIDEO", help="a video, a folder of frames, a camera's number or a URL")
+    text = "a player's top-left corner and size in the first frame; repeatable"
+    add(
+        "--box",
+        dest="boxes",
+        action="append",
+        type=_box,
+        required=True,
+        metavar="X,Y,W,H",
+        help=text,
+    )
+    add("--start", type=int, metavar="FRAME", help="the frame that the boxes are in (default: 0)")
+    add("--frames", type=int, metavar="N", help="how many to track (default: all)")
+    add("-o", "--output", dest="out", required=True, metavar="OUT.jsonl")
+    add("--render", metavar="OUT.mp4", help="draw the players into a video, picture or folder")
+    add("--model", help="a zoo name, a checkpoint or a bundle (default: label-grid)")
+    add("--device", choices=DEVICES, type=str.lower, help="default: cpu, and pynq for a bundle")
+    add("--fps", type=float, help="frames a second as filmed (default: the video's own)")
 
 
 def _strokes(add: Add) -> None:
@@ -232,12 +255,18 @@ def _pair(text: str) -> tuple[int, int]:
     return width, height
 
 
+def _corner_and_size(text: str) -> tuple[float, ...]:
+    x, y, width, height = map(float, re.split(r"\s*[,;\s]\s*", text.strip("()[] ")))
+    return x, y, width, height
+
+
 def _layer_width(text: str) -> tuple[str, int]:
     layer, _, bits = text.rpartition("=")
     return layer or "*", int(bits)
 
 
 _shape = _parsed("1,3,192,240", _whole_numbers)
+_box = _parsed("120,40,35,90", _corner_and_size)
 _size = _parsed("720x576", _pair)
 _numbers = _parsed("0.5,0.5,0.5", lambda text: tuple(map(float, text.strip("()[] ").split(","))))
 _width = _parsed("6 or conv1=6", _layer_width)

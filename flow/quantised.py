@@ -146,10 +146,11 @@ def _preprocessing(
         return given or samples.guess_preprocessing(graph, source)
     if given not in (None, Preprocessing(255)):
         raise Refused(
-            "A zoo model takes RGB pixels as they are.",
+            "A zoo model takes pixels as they are.",
             "Leave out --white, --mean, --std and --bgr.",
         )
-    return Preprocessing(255)
+    # A model with several inputs takes crops that the host makes, and no camera's frame.
+    return Preprocessing(255) if len(graph.inputs) == 1 else None
 
 
 def _stored_calibration(model: Model) -> calibrate.Calibration:

@@ -51,7 +51,7 @@ class ZooNetwork(nn.Module, abc.ABC):
         if len(shape) != 4 or shape[1] != 3 or any(side % self.multiple for side in shape[2:]):
             raise Refused(
                 f"{self.kind} cannot take an input of shape {shape}.",
-                f"Give [B, 3, H, W] with H and W multiples of {self.multiple}, such as 1,3,192,240.",
+                f"Give [B, 3, H, W] with H and W multiples of {self.multiple}, as in 1,3,192,240.",
             )
 
     @abc.abstractmethod

@@ -1,0 +1,1 @@
+"""pose-alexnet: the model of Zecha, Eggert and Lienhart, and its training."""
