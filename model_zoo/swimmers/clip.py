@@ -65,7 +65,9 @@ class Clip:
         travel = self.heading * 110 * self.flow_speed * time
         if shrink not in self._backdrops:
             self._backdrops[shrink] = self._pool.backdrop(shrink), self._pool.rows(shrink)
-        canvas = paint.rippled(*self._backdrops[shrink], texture, travel, shrink)
+        backdrop, rows = self._backdrops[shrink]
+        canvas = np.empty_like(backdrop)
+        paint.ripple(canvas, backdrop, rows, texture, travel, shrink)
         if not self.empty:
             self._draw_swimmer(canvas, time, travel, shrink)
         paint.puffs(canvas, self._foam.stream(time), self._white, texture, shrink)

@@ -43,7 +43,7 @@ class Pool:
         return canvas
 
     def rows(self, shrink: int) -> Floats:
-        """What `paint.rippled` takes."""
+        """What `paint.ripple` takes."""
         y = (np.arange(HEIGHT // shrink) + 0.5) * shrink
         bend, glitter, caustics, start = self._ripples
         wet, surface = y > self._camera.glass_line, y < self._far
