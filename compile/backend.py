@@ -103,6 +103,7 @@ class Simulation(Simulator, Protocol):
 class Backend(Protocol):
     name: Literal["hls", "rtl"]
     simulation_label: str  # its row in the table of `verify`
+    row_cycles: int  # that the stream wrapper loses between rows, when ports take turns
 
     def budget(self, board: Board) -> Resources:
         """How much of a board a design may take, the DMA included, and still be routed."""

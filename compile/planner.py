@@ -24,12 +24,13 @@ from posefab.compile.plan import Fifo, Plan
 from posefab.compile.preprocessing import Preprocessing
 from posefab.compile.schedule import SHALLOWEST, Link, links, schedule, wrapper_cycles
 from posefab.errors import Refused
-from posefab.runtime.stream import Packet
+from posefab.runtime.stream import Array, Packet
 
 _RESOLUTION = 1.005  # periods closer than this count as equal
 _GAP = 0.02  # how far from the smallest design the solver may stop
 _ROUNDS = 8
 _MOST_CYCLES = 2**50
+_SPARING = 25 / 28  # of the block RAM: the rest stays free unless that costs speed
 # The share of one resource of the board that is spent to get a stock kernel.
 _STOCK_WORTH_FASTEST, _STOCK_WORTH_SMALLEST = 1.0, 0.01
 
@@ -90,13 +91,18 @@ class _Planner:
         shell, budget = design.overhead() + backend.wrapper(inputs, outputs), backend.budget(board)
         self.blank = Plan(graph, design, inputs, outputs, (), (), shell, budget, 0, 0)
         self.room = np.array(solver.vector(budget)) - solver.vector(shell)
+        spare = replace(budget, bram18=min(budget.bram18, round(board.resources.bram18 * _SPARING)))
+        self.sparing_room = np.array(solver.vector(spare)) - solver.vector(shell)
         self.prices = 1 / np.maximum(solver.vector(budget), 0.01)
         self.backend = backend
         self.layers = [
             LayerOptions(kernels, backend, self.prices, worth)
             for kernels in _kernels(graph, board, backend)
         ]
-        self.shortest = max(_transfer_cycles(packet, design) for packet in (inputs, outputs))
+        self.shortest = max(
+            max(wrapper_cycles(packet, backend.row_cycles), _dma_cycles(packet, design))
+            for packet in (inputs, outputs)
+        )
         self.longest = max(self.shortest, *(int(layer.cycles.max()) for layer in self.layers))
 
     def plan(self, cycles: int | None) -> Plan | None:
@@ -168,23 +174,25 @@ class _Planner:
 
     def _solve(self, pace: _Pace, depths: Depths) -> Plan | None:
         lists = self._shortlists(pace) if pace.period >= self.shortest else None
-        return None if lists is None else self._choose(lists, depths)
+        return None if lists is None else self._choose(lists, depths, self.room)
 
-    def _choose(self, lists: Sequence[Shortlist], depths: Depths) -> Plan | None:
-        chosen = solver.cheapest(self._groups(lists, depths), self.room, self.prices, _GAP)
+    def _choose(self, lists: Sequence[Shortlist], depths: Depths, room: Array) -> Plan | None:
+        chosen = solver.cheapest(self._groups(lists, depths), room, self.prices, _GAP)
         return None if chosen is None else self._assemble(lists, depths, chosen)
 
     def _placed(self, draft: Plan, depths: Depths) -> Plan | None:
         """The draft's kernels, with all memories placed afresh beside FIFOs of these depths."""
         alone = [LayerOptions([s.kernel], self.backend, self.prices, 0) for s in draft.stages]
         lists = [options.shortlist(draft.cycles, draft.cycles) for options in alone]
-        placed = self._choose(list(filter(None, lists)), depths)
+        kept = list(filter(None, lists))
+        placed = self._choose(kept, depths, self.sparing_room)
+        placed = placed or self._choose(kept, depths, self.room)
         return placed and replace(draft, stages=placed.stages, fifos=placed.fifos)
 
     def _scheduled(self, draft: Plan) -> tuple[Plan, Depths]:
         kernels = [stage.kernel for stage in draft.stages]
-        transfer = _dma_cycles(draft.inputs, draft.design)
-        found = schedule(draft.graph, kernels, draft.inputs, transfer, draft.period)
+        transfer, row = _dma_cycles(draft.inputs, draft.design), self.backend.row_cycles
+        found = schedule(draft.graph, kernels, draft.inputs, transfer, draft.period, row)
         latency = found.latency + draft.cycles - draft.period
         return replace(draft, outputs=found.outputs, latency=latency), found.depths
 
@@ -240,7 +248,3 @@ def _kernels(graph: Graph, board: Board, backend: Backend) -> list[Sequence[Kern
 def _dma_cycles(packet: Packet, design: BlockDesign) -> int:
     """The DMA moves at most a beat, and the width of its memory port, in a cycle."""
     return max(packet.beats, packet.beats * packet.beat_bits // design.port_bits)
-
-
-def _transfer_cycles(packet: Packet, design: BlockDesign) -> int:
-    return max(wrapper_cycles(packet), _dma_cycles(packet, design))

@@ -64,11 +64,12 @@ def links(graph: Graph) -> list[Link]:
 
 
 def schedule(
-    graph: Graph, kernels: Sequence[Kernel], inputs: Packet, transfer: int, period: int
+    graph: Graph, kernels: Sequence[Kernel], inputs: Packet, transfer: int, period: int, row: int
 ) -> Schedule:
     """The schedule that needs the least memory, of a hurried one and an evenly paced one.
 
     The DMA needs `transfer` cycles for a frame, and waits whenever the core does not take a beat.
+    The wrapper loses `row` cycles between rows of several ports.
     """
     leaving: dict[str, list[Link]] = {node.name: [] for node in graph.nodes}
     for link in links(graph):
@@ -83,7 +84,7 @@ def schedule(
         for kernel, process in zip(kernels, hurried, strict=True)
     ]
     return min(
-        (_schedule(graph, [source, *processes], period) for processes in (paced, hurried)),
+        (_schedule(graph, [source, *processes], period, row) for processes in (paced, hurried)),
         key=lambda found: sum(d * graph[link.source].word_bits for link, d in found.depths.items()),
     )
 
@@ -96,13 +97,13 @@ def _process(kernel: Kernel, leaving: Sequence[Link]) -> _Process:
     return _Process(reads, dict.fromkeys(leaving, table.writes), kernel.cycles, kernel.latency)
 
 
-def _schedule(graph: Graph, processes: Sequence[_Process], period: int) -> Schedule:
+def _schedule(graph: Graph, processes: Sequence[_Process], period: int, row: int) -> Schedule:
     """Find when the outputs can leave at the earliest, then do all else as late as possible."""
     ready: dict[Link, Array] = {}
     for process in processes:
         _, written = _earliest(process, ready, period)
         ready.update({link: times + process.latency for link, times in written.items()})
-    outputs, sink = _sink(graph, ready)
+    outputs, sink = _sink(graph, ready, row)
     taken, _ = _earliest(sink, ready, period)
     end = max(int(times[-1]) for times in taken.values())
     depths: dict[Link, int] = {}
@@ -114,7 +115,7 @@ def _schedule(graph: Graph, processes: Sequence[_Process], period: int) -> Sched
     return Schedule(depths, outputs, end - start + _WRAPPER_LATENCY)
 
 
-def _sink(graph: Graph, ready: Times) -> tuple[Packet, _Process]:
+def _sink(graph: Graph, ready: Times, row: int) -> tuple[Packet, _Process]:
     ends = [link for link in links(graph) if link.reader is None]
     rows = [ready[link].reshape(graph[link.source].shape[:2])[:, -1] for link in ends]
     packet = output_packet(graph, rows)
@@ -122,13 +123,13 @@ def _sink(graph: Graph, ready: Times) -> tuple[Packet, _Process]:
         link: beats - (packet.pixel_beats(port) - 1)
         for link, port, beats in zip(ends, packet.ports, pixel_beats(packet), strict=True)
     }
-    return packet, _Process(reads, {}, wrapper_cycles(packet), _WRAPPER_LATENCY)
+    return packet, _Process(reads, {}, wrapper_cycles(packet, row), _WRAPPER_LATENCY)
 
 
-def wrapper_cycles(packet: Packet) -> int:
-    """A packet's beats, and a restart of the loop for each row when ports take turns."""
-    runs = len(packet.order) if len(packet.ports) > 1 else 1
-    return packet.beats + 2 * _WRAPPER_LATENCY * runs
+def wrapper_cycles(packet: Packet, row: int) -> int:
+    """A packet's beats, its start, and `row` cycles between rows when ports take turns."""
+    turns = len(packet.order) - 1 if len(packet.ports) > 1 else 0
+    return packet.beats + 2 * _WRAPPER_LATENCY + row * turns
 
 
 def _earliest(process: _Process, ready: Times, period: int) -> tuple[dict[Link, Array], Times]:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from posefab.errors import Refused
 from posefab.flow.devices import open_device
 from posefab.runtime.accelerator import Accelerator, Result, check_usable
 from posefab.runtime.bundle import Bundle, as_bundle
-from posefab.runtime.inputs import encode_all
+from posefab.runtime.inputs import NamedSamples, encode_all
 from posefab.runtime.interrupts import Interrupts, caught_interrupts
+from posefab.runtime.legs import tracks
 from posefab.runtime.live import Live
 from posefab.runtime.manifest import MANIFEST
 from posefab.runtime.pictures import is_picture_name
@@ -77,6 +79,11 @@ def run(
     bundle = as_bundle(bundle)
     check_usable(bundle.manifest, threshold)
     opened = open_source(source)
+    if tracks(bundle.manifest) and not isinstance(opened, NamedSamples):
+        raise Refused(
+            f"{bundle.path} takes crops around players, not whole frames.",
+            f"Follow players with: posefab track {source} --model {bundle.path} --box X,Y,W,H",
+        )
     with caught_interrupts() as interrupts, ExitStack() as stack:
         writers = _open_writers(stack, bundle, opened, Path(out), Path(render) if render else None)
         # A device can take a minute to open, so a source that does not suit is refused first.

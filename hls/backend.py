@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class HlsBackend:
     name: Literal["hls", "rtl"] = "hls"
     simulation_label = "C simulation"
+    row_cycles = 6  # its loop starts again
 
     def budget(self, board: Board) -> Resources:
         """Estimates of HLS logic are rough, and a fuller part is hard to route."""

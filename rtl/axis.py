@@ -10,7 +10,8 @@ from posefab.boards.board import Resources
 from posefab.compile.schedule import FRAMES_INSIDE
 from posefab.rtl import costs
 from posefab.rtl.circuit import Bits, Circuit, Odometer, Stream, counter, select, split, tree_levels
-from posefab.rtl.memories import fifo, in_luts, lookup
+from posefab.rtl.fifos import fifo
+from posefab.rtl.memories import in_luts, lookup
 from posefab.runtime.stream import Packet, Port
 
 _COUNTER_BITS = 32
@@ -95,9 +96,8 @@ def _contained(port: Port, pixel: Bits) -> Bits:
 
 def wrapper_cost(inputs: Packet, outputs: Packet) -> Resources:
     total = costs.logic(2 * _COUNTER_BITS + 10, _COUNTER_BITS + outputs.beat_bits)
-    total += (
-        costs.lut_ram(FRAMES_INSIDE, 1) + costs.counters(*[FRAMES_INSIDE] * 4)
-    ) * inputs.batched
+    if inputs.batched:
+        total += costs.lut_ram(FRAMES_INSIDE, 1) + costs.counters(*[FRAMES_INSIDE] * 4)
     for packet in (inputs, outputs):
         rows = len(packet.order)
         if packet.counted or len(packet.ports) > 1:

@@ -25,6 +25,7 @@ class RtlBackend:
 
     name: Literal["hls", "rtl"] = "rtl"
     simulation_label = "Verilator"
+    row_cycles = 0
 
     def budget(self, board: Board) -> Resources:
         """Blocks and DSPs are counted exactly. A part that is full of logic is hard to route."""
@@ -41,7 +42,7 @@ class RtlBackend:
         return OFFERS.kernels(node, graph)
 
     def placements(self, memory: Memory) -> Sequence[Placement]:
-        from posefab.rtl.memories import placements
+        from posefab.rtl.placements import placements
 
         return placements(memory)
 

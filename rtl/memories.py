@@ -1,28 +1,22 @@
-"""RAMs, ROMs and FIFOs, tiled by us so that the plan and the synthesis tool count alike."""
+"""RAMs, ROMs and delay lines, in the banks that their placements give."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
-from amaranth.hdl import Cat, ClockSignal, Instance, Mux, Shape, Signal
+from amaranth.hdl import Cat, ClockSignal, Instance, Shape, Signal
 from amaranth.lib import memory
 
 from posefab.boards.board import Resources
 from posefab.compile.fixed import signed_bits
-from posefab.compile.memory import BRAM_SHAPES, URAM_SHAPE, Memory, Placement, ceil_div
-from posefab.rtl import costs
-from posefab.rtl.circuit import Bits, Circuit, Stream, chunks, counter, select, split, tree_levels
+from posefab.compile.memory import URAM_SHAPE, Memory, Placement
+from posefab.rtl.circuit import Bits, Circuit, chunks, counter, select, split, tree_levels
 from posefab.runtime.stream import Array
 
 READ_CYCLES = 2  # from an address to its word: one for the memory, one to choose among banks
-FIFO_CYCLES = 3  # at most, from a write until the reader sees the word
-_BANK = BRAM_SHAPES[0][0]
-_DEEPEST_IN_REGISTERS, _DEEPEST_IN_LUTS = FIFO_CYCLES, 2048
-_LEAST_URAM_BITS = 4 << 20  # smaller RAMs stay in block RAM, which every part has
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,48 +26,8 @@ class Write:
     when: Bits
 
 
-def placements(wanted: Memory) -> tuple[Placement, ...]:
-    return _placements(replace(wanted, name=""))
-
-
-@cache
-def _placements(wanted: Memory) -> tuple[Placement, ...]:
-    depth, width = wanted.depth, wanted.width
-    if wanted.access == "fifo" and depth <= _DEEPEST_IN_REGISTERS:
-        return (Placement("lut", 1, depth, Resources(lut=2 * depth, ff=(width + 1) * depth)),)
-    tilings = [_in_blocks(wanted, *shape) for shape in BRAM_SHAPES]
-    found = [min(tilings, key=lambda p: 100 * p.resources.bram18 + p.resources.lut)]
-    if wanted.access == "rom" and depth > _BANK and 0 < depth % _BANK <= _BANK // 2:
-        found.append(_with_tail(wanted))
-    if wanted.access == "ram" and depth * width >= _LEAST_URAM_BITS:
-        blocks = _in_blocks(wanted, *URAM_SHAPE)
-        ultra = replace(blocks.resources, bram18=0, uram=blocks.resources.bram18)
-        found.append(replace(blocks, place="uram", resources=ultra))
-    if depth <= _DEEPEST_IN_LUTS:
-        cost = costs.lut_rom if wanted.access == "rom" else costs.lut_ram
-        found.append(Placement("lut", 1, depth, cost(depth, width)))
-    control = costs.counters(*[depth] * 4) if wanted.access == "fifo" else Resources()
-    return tuple(replace(p, resources=p.resources * wanted.copies + control) for p in found)
-
-
-def _with_tail(wanted: Memory) -> Placement:
-    """Whole banks in block RAM, and the few words that are left over in LUTs."""
-    tail = wanted.depth % _BANK
-    blocks = _in_blocks(replace(wanted, depth=wanted.depth - tail), *BRAM_SHAPES[0])
-    choosing = costs.mux(blocks.banks + 1, wanted.width) - costs.mux(blocks.banks, wanted.width)
-    cost = blocks.resources + costs.lut_rom(tail, wanted.width) + Resources(lut=choosing)
-    return replace(blocks, resources=cost)
-
-
-def _in_blocks(wanted: Memory, depth: int, width: int) -> Placement:
-    banks = ceil_div(wanted.depth, depth)
-    # A ROM's banks lie side by side in one word, and so share their odd bits' blocks.
-    shared = wanted.access == "rom"
-    blocks = (
-        ceil_div(banks * wanted.width, width) if shared else banks * ceil_div(wanted.width, width)
-    )
-    cost = Resources(lut=costs.mux(banks, wanted.width) + 2 * (banks - 1), ff=wanted.width)
-    return Placement("bram", banks, min(depth, wanted.depth), cost + Resources(bram18=blocks))
+def in_luts(depth: int) -> Placement:
+    return Placement("lut", 1, depth, Resources())
 
 
 def ram(c: Circuit, place: Placement, depth: int, write: Write, address: Bits) -> Bits:
@@ -96,7 +50,8 @@ def ram(c: Circuit, place: Placement, depth: int, write: Write, address: Bits) -
             _ultra_bank(c, ports, data, word)
         else:
             c.module.submodules += Instance(
-                "posefab_bram" if place.place == "bram" else "posefab_lutram",
+                "posefab_ram",
+                p_STYLE="block" if place.place == "bram" else "distributed",
                 p_DEPTH=max(2, place.bank_depth if place.banks > 1 else depth),
                 p_WIDTH=len(data),
                 p_ADDRESS_BITS=bits,
@@ -204,10 +159,6 @@ class Records:
         return SimpleNamespace(**row)
 
 
-def in_luts(depth: int) -> Placement:
-    return Placement("lut", 1, depth, Resources())
-
-
 def line_memory(name: str, cycles: int, width: int, copies: int = 1) -> Memory:
     """What a `line` of this length needs."""
     return Memory(name, max(1, cycles - READ_CYCLES), width, "ram", copies)
@@ -220,40 +171,3 @@ def line(c: Circuit, place: Placement, value: Bits, cycles: int) -> Bits:
     depth = cycles - READ_CYCLES
     address, _ = counter(c, depth, 1)
     return ram(c, place, depth, Write(address, value, c.enable), address)
-
-
-def fifo(c: Circuit, place: Placement, depth: int, source: Stream, sink: Stream) -> None:
-    if depth <= _DEEPEST_IN_REGISTERS:
-        return _register_fifo(c, depth, source, sink)
-    # One less than the words held, and than the free places, so that a sign bit tells of none.
-    held, free = (Signal(range(-1, depth), init=init) for init in (-1, depth - 1))
-    reader = c.gated(c.wire(~sink.valid | sink.ready))
-    push, pop = c.wire(source.valid & source.ready), c.wire(~held[-1] & reader.enable)
-    c.set(held, held + Cat(1, pop).as_signed(), push ^ pop)
-    c.set(free, free + Cat(1, push).as_signed(), push ^ pop)
-    c.drive(source.ready, ~free[-1])
-    write = Write(counter(c, depth, push)[0], source.data, push)
-    c.drive(sink.data, ram(reader, place, depth, write, counter(c, depth, pop)[0]))
-    c.drive(sink.valid, reader.delay(~held[-1], READ_CYCLES))
-    return None
-
-
-def _register_fifo(c: Circuit, depth: int, source: Stream, sink: Stream) -> None:
-    """A chain of registers. Its `ready` does not look at the reader, which keeps paths short."""
-    full = Signal(depth)
-    c.drive(source.ready, ~full.all())
-    data, valid = source.data, source.valid & source.ready
-    for stage in range(depth):
-        moves = c.wire(~full[stage:].all() | sink.ready)
-        c.set(full[stage], valid, moves)
-        data, valid = c.hold(data, moves & valid), full[stage]
-    c.drive(sink.data, data)
-    c.drive(sink.valid, valid)
-
-
-def wrapped(value: Bits, depth: int) -> Bits:
-    """A value below twice `depth`, modulo `depth`."""
-    if depth.bit_count() == 1:
-        return value[: tree_levels(depth)]
-    over = value - depth
-    return Mux(over[-1], value, over)[: tree_levels(depth)]

@@ -18,9 +18,9 @@ from posefab.compile.plan import Fifo, Plan, Stage
 from posefab.errors import Failed
 from posefab.rtl import axis
 from posefab.rtl.circuit import Bits, Circuit, Stream
+from posefab.rtl.fifos import fifo
 from posefab.rtl.index import INDEX_FILE, render
 from posefab.rtl.kernel import RtlKernel
-from posefab.rtl.memories import fifo
 
 _HERE = Path(__file__).parent
 _MODULE = re.compile(r"^module (\w+)\(.*?^endmodule\n", re.M | re.S)

@@ -35,9 +35,10 @@ from posefab.rtl.circuit import (
     select,
     shape_of,
     split,
+    tree_levels,
 )
 from posefab.rtl.kernel import RtlKernel
-from posefab.rtl.memories import READ_CYCLES, Write, constants, ram, wrapped
+from posefab.rtl.memories import READ_CYCLES, Write, constants, ram
 from posefab.runtime.stream import Array
 
 _ADDRESS_CYCLES = 2
@@ -310,9 +311,17 @@ def _addresses(c: Circuit, walk: Walk, loops: Odometer, valid: Bits) -> list[Bit
     moves = _moves(c, loops, walk.pixels + walk.steps, stride, walk.source.pixels * words, depth)
     address = Signal(range(depth), init=walk.raster(*walk.corner) * words % depth)
     move = c.hold(loops.change(moves))
-    c.set(address, wrapped(c.wire(address + move), depth), c.delay(valid, 1))
+    c.set(address, _wrapped(c.wire(address + move), depth), c.delay(valid, 1))
     offsets = [walk.raster(*reader) * words for reader in walk.readers]
-    return [c.hold(wrapped(c.wire(address + by), depth) if by else address) for by in offsets]
+    return [c.hold(_wrapped(c.wire(address + by), depth) if by else address) for by in offsets]
+
+
+def _wrapped(value: Bits, depth: int) -> Bits:
+    """A value below twice `depth`, modulo `depth`."""
+    if depth.bit_count() == 1:
+        return value[: tree_levels(depth)]
+    over = value - depth
+    return Mux(over[-1], value, over)[: tree_levels(depth)]
 
 
 def _insides(c: Circuit, walk: Walk, loops: Odometer, valid: Bits) -> list[Bits]:

@@ -21,9 +21,10 @@ from posefab.compile.window import Pair
 from posefab.rtl import costs
 from posefab.rtl.circuit import Bits, Circuit, Outlet, Stream, chunks, counter, select, split
 from posefab.rtl.dots import ROUNDING_CYCLES, Dots, Rounding, accumulated, magnitude
+from posefab.rtl.fifos import FIFO_CYCLES, fifo
 from posefab.rtl.kernel import Placements
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES, READ_CYCLES, fifo, in_luts, packed, rom
+from posefab.rtl.memories import READ_CYCLES, in_luts, packed, rom
 from posefab.rtl.walk import TAP_CYCLES, Loop, Walk, WalkKernel, slide, tap_groups, window_walk
 from posefab.runtime.stream import Array
 

@@ -30,9 +30,10 @@ from posefab.rtl.circuit import (
     split,
     tree_levels,
 )
+from posefab.rtl.fifos import FIFO_CYCLES, fifo
 from posefab.rtl.kernel import Placements, RtlKernel
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES, READ_CYCLES, fifo, in_luts, packed, rom, table_bits
+from posefab.rtl.memories import READ_CYCLES, in_luts, packed, rom, table_bits
 from posefab.rtl.walk import TAP_CYCLES, Loop, Taps, Walk, slide, tap_groups, window_walk
 from posefab.runtime.stream import Array
 

@@ -37,9 +37,10 @@ from posefab.rtl.circuit import (
     tree_levels,
 )
 from posefab.rtl.dots import Dots
+from posefab.rtl.fifos import FIFO_CYCLES
 from posefab.rtl.kernel import Placements, RtlKernel
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES, READ_CYCLES, packed, rom
+from posefab.rtl.memories import READ_CYCLES, packed, rom
 
 Lanes = Sequence[Sequence[Bits]]
 

@@ -27,9 +27,10 @@ from posefab.rtl.circuit import (
     tree_levels,
 )
 from posefab.rtl.dots import Dots, accumulated
+from posefab.rtl.fifos import FIFO_CYCLES
 from posefab.rtl.kernel import Placements
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES, READ_CYCLES, lookup, packed, rom
+from posefab.rtl.memories import READ_CYCLES, lookup, packed, rom
 from posefab.rtl.walk import TAP_CYCLES, Loop, Taps, Walk, WalkKernel, slide, tap_groups
 from posefab.runtime.stream import Array
 

@@ -15,9 +15,10 @@ from posefab.compile.memory import Memory
 from posefab.compile.ops.shrink import Shrink
 from posefab.rtl import costs
 from posefab.rtl.circuit import Bits, Circuit, Odometer, Outlet, Stream, below, split
+from posefab.rtl.fifos import FIFO_CYCLES
 from posefab.rtl.kernel import Placements, RtlKernel
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES, READ_CYCLES, line
+from posefab.rtl.memories import line, line_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +55,7 @@ class ShrinkKernel(RtlKernel):
 
     def memories(self) -> tuple[Memory, ...]:
         shape = self.node.shape
-        above = Memory(
-            "above", max(1, shape.width - READ_CYCLES), shape.channels * self.sum_bits, "ram"
-        )
+        above = line_memory("above", shape.width, shape.channels * self.sum_bits)
         return (above,) if self.op.factor > 1 else ()
 
     def logic(self) -> Resources:

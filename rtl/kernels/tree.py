@@ -14,9 +14,10 @@ from posefab.compile.memory import Memory, ceil_div
 from posefab.compile.ops.tree import Tree
 from posefab.rtl import costs
 from posefab.rtl.circuit import Bits, Circuit, Stream, tree_levels
+from posefab.rtl.fifos import FIFO_CYCLES
 from posefab.rtl.kernel import Placements, RtlKernel
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES, READ_CYCLES
+from posefab.rtl.memories import line_memory
 from posefab.rtl.tree_circuit import TreeCircuit
 from posefab.rtl.tree_layout import TreeLayout
 
@@ -64,13 +65,12 @@ class TreeKernel(RtlKernel):
     def memories(self) -> tuple[Memory, ...]:
         layout, op, engines = self.layout, self.layout.op, self.layout.engines
         cells, length = layout.shape.pixels, layout.shape.width + layout.border
-        lines = max(1, length - 1 - READ_CYCLES), layout.border * (op.score_bits + 2)
         return (
             Memory("features", layout.buffers * cells, self.sources[0].word_bits, "ram"),
             Memory("scores", op.joints * cells, op.score_bits, "ram"),
             Memory("message", cells, op.score_bits, "ram"),
             Memory("queues", cells + 2, op.score_bits, "ram", engines),
-            Memory("lines", *lines, "ram", engines),
+            line_memory("lines", length - 1, layout.border * (op.score_bits + 2), engines),
             Memory("heads", len(layout.head_table), layout.head_table.width, "rom"),
         )
 

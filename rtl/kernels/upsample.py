@@ -13,9 +13,9 @@ from posefab.compile.graph import Graph, Node
 from posefab.compile.offers import divisors
 from posefab.compile.ops.upsample import Upsample
 from posefab.rtl.circuit import Bits, Circuit, Outlet, Stream
+from posefab.rtl.fifos import FIFO_CYCLES
 from posefab.rtl.kernel import Placements
 from posefab.rtl.kernels import builds
-from posefab.rtl.memories import FIFO_CYCLES
 from posefab.rtl.walk import TAP_CYCLES, Loop, Walk, WalkKernel, slide
 
 

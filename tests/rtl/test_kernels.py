@@ -21,7 +21,9 @@ from designs import (
     random_widths,
     random_window,
 )
+from rtl_backends import Scattered
 
+from posefab.compile.memory import Memory
 from posefab.compile.ops.add import Add
 from posefab.compile.ops.concat import Concat
 from posefab.compile.ops.conv import Conv
@@ -46,17 +48,6 @@ SEEDS = range(int(os.environ.get("POSEFAB_SEEDS", "1")))
 @pytest.fixture(autouse=True)
 def _verilator():
     needs.tool("verilator")
-
-
-class Scattered(RtlBackend):
-    """Puts each memory in block RAM or in LUTs, by its size and a seed."""
-
-    def __init__(self, seed):
-        self.seed = seed
-
-    def placements(self, memory):
-        options = super().placements(memory)
-        return [options[(memory.depth + memory.width // 3 + self.seed) % len(options)]]
 
 
 def anyhow(seed):
@@ -185,6 +176,20 @@ def test_memories_of_several_banks_and_a_tail(tmp_path):
     (stage,) = assert_exact(sketch.integer(), backend, tmp_path).stages
     weights, ring = stage.placements["weights"], stage.placements["ring"]
     assert ring.banks == 3 and weights.banks * weights.bank_depth == 1024  # of 1152 words
+
+
+def test_wide_maps_in_ultraram(tmp_path):
+    places = RtlBackend().placements(Memory("m", 5000, 900, "ram"))
+    deep = next(place for place in places if place.place == "uram")
+    assert (deep.banks, deep.resources.uram, deep.resources.bram18) == (2, 26, 0)
+
+    class Ultra(RtlBackend):
+        def placements(self, memory):
+            return [deep] if memory.name == "features" else super().placements(memory)
+
+    sketch = Sketch()
+    sketch.tree(sketch.input(46, 46, 1), [-1, 0], types=2, radius=0, extras=("maps", "shifts"))
+    assert_exact(sketch.integer(), at_random(Ultra(), 0), tmp_path)
 
 
 def test_several_inputs_and_pixels_wider_than_a_beat(tmp_path):

@@ -1,5 +1,6 @@
-// A memory with one writer and one reader, in distributed RAM. It starts with any content.
-module posefab_lutram #(
+// A memory with one writer and one reader. It starts with any content.
+module posefab_ram #(
+    parameter STYLE = "block",  // or "distributed"
     parameter DEPTH = 2,
     parameter WIDTH = 1,
     parameter ADDRESS_BITS = 1
@@ -12,7 +13,7 @@ module posefab_lutram #(
     input wire [ADDRESS_BITS - 1:0] read_address,
     output reg [WIDTH - 1:0] read_data
 );
-  (* ram_style = "distributed" *) reg [WIDTH - 1:0] words[0:DEPTH - 1];
+  (* ram_style = STYLE *) reg [WIDTH - 1:0] words[0:DEPTH - 1];
 
   always @(posedge clk) begin
     if (read) read_data <= words[read_address];
