@@ -19,7 +19,8 @@ LOGIT_BOUND = 20.0
 RIGHT_WITHIN = 2.4  # cells
 MARGIN = 1.0
 TRUST = 3.0  # the most that a label outweighs the picture by, since some labels are wrong
-RIVALS = 11
+SCATTERED = 2
+RIVALS = 12
 OUT_OF_REACH = 8.0  # a limb's cost where the tree would rule it out
 SHIFT_REACH = 3.0  # cells
 PAIRWISE_SHARE, POSE_SHARE, SHIFT_SHARE = 0.3, 1.0, 0.3
@@ -70,7 +71,7 @@ def total_loss(model: PoseEdge, pixels: Tensor, cells: Tensor, bfloat16: bool) -
 
 
 class _Seen(NamedTuple):
-    """For each joint, the cells round its label and then its rivals. The label's own is first."""
+    """For each joint, the cells round its label, a few anywhere, and its rivals."""
 
     places: Tensor  # [B, J, N, 2]
     features: Tensor  # [B, J, N, C]
@@ -83,7 +84,9 @@ def _places(logits: Tensor, cells: Tensor) -> Tensor:
     rivals = where.flatten(2).gather(2, best.flatten(2).topk(RIVALS).indices)
     x, y = (cells.nan_to_num().round().long()[:, :, None] + torch.tensor(NEAR)).unbind(-1)
     near = torch.stack([x.clamp(0, width - 1), y.clamp(0, height - 1)], -1)
-    return torch.cat([near, torch.stack([rivals % width, rivals // width], -1)], 2)
+    scattered = (rivals[..., :SCATTERED] * 577 + 191) % (height * width)
+    others = torch.cat([scattered, rivals], 2)
+    return torch.cat([near, torch.stack([others % width, others // width], -1)], 2)
 
 
 def _look(features: Tensor, places: Tensor) -> _Seen:
@@ -116,7 +119,7 @@ def _pairwise_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor)
     """Cross-entropy of each limb's type, as seen from near either of its ends.
 
     The hardware has no softmax, so a penalty holds the logits' log-sum-exp near 0 there, and
-    below 0 at the rivals.
+    below 0 elsewhere.
     """
     skeleton = model.tree.skeleton
     ends = _ends(skeleton)
@@ -125,7 +128,7 @@ def _pairwise_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor)
     types = (-misfit / (2 * TYPE_SPREAD**2)).softmax(-1)[:, :, None, None]
     known = present[:, ends] & limbs.isfinite().all(-1, keepdim=True)
     logits = _beliefs(model, seen.features)
-    near, elsewhere = logits.logsumexp(-1).split([len(NEAR), RIVALS], -1)
+    near, elsewhere = logits.logsumexp(-1).split([len(NEAR), SCATTERED + RIVALS], -1)
     surprise = near - (logits[..., : len(NEAR), :] * types).sum(-1)
     return (
         _mean((surprise + 0.1 * near**2).mean(-1), known) + 0.05 * elsewhere.relu().square().mean()
@@ -141,9 +144,12 @@ def _shift_loss(model: PoseEdge, seen: _Seen, cells: Tensor) -> Tensor:
 
 
 def _pose_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor) -> Tensor:
-    """`structured_loss` with soft maxima, over the poses that the labels and their rivals make."""
-    kept = [0, *range(len(NEAR), len(NEAR) + RIVALS)]
-    places, features = seen.places[:, :, kept], seen.features[:, :, kept]
+    """`structured_loss` with soft maxima, over the poses that the rivals make.
+
+    The label's own cell is not added: as the one candidate that appearance did not choose, it
+    would teach the tree to ignore appearance.
+    """
+    places, features = seen.places[:, :, -RIVALS:], seen.features[:, :, -RIVALS:]
     misses = (places - cells.nan_to_num()[:, :, None]).norm(dim=-1)
     wrong = (misses > RIGHT_WITHIN) * present[..., None]
     scores = _apply(model.appearance, features)[..., 0] * model.tree.appearance_weights[:, None]

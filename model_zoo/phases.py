@@ -18,6 +18,7 @@ from posefab.model_zoo.pose_edge import Conv, PoseEdge
 WARM_UP = 200
 DECAY_SHARE = 0.7
 LEAST_GAIN = 0.02  # a term with no weight could not be unfolded for further training
+LEAST_APPEARANCE = 0.6  # the rivals stand for the whole map only while appearance counts
 KERNEL_NORM = 2.5  # where Muon and its weight decay hold an output channel's weights
 
 
@@ -133,5 +134,5 @@ def _compiled_loss() -> Callable[[PoseEdge, Tensor, Tensor, bool], Tensor]:
 
 def _constrain(model: PoseEdge) -> None:
     model.tree.deformation.detach()[..., 1::2].clamp_(min=0)
-    for weights in (model.tree.appearance_weights, model.tree.pairwise_weights):
-        weights.detach().clamp_(min=LEAST_GAIN)
+    model.tree.appearance_weights.detach().clamp_(min=LEAST_APPEARANCE)
+    model.tree.pairwise_weights.detach().clamp_(min=LEAST_GAIN)
