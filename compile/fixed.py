@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
+from posefab.compile.lazy import Tensor
 from posefab.runtime.stream import Array
 
 FLOAT32_EXACT = 2**24  # float32 holds every whole number up to here

@@ -5,8 +5,7 @@ This is the one statement of the arithmetic. The PyTorch layer and the reference
 
 from __future__ import annotations
 
-import torch
-from torch import Tensor
+from posefab.compile.lazy import Tensor, torch
 
 MAX_DEPTH = 16
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from torch import Tensor
-
 from posefab.compile.fixed import Format
+from posefab.compile.lazy import Tensor
 from posefab.runtime.stream import Layout
 
 MAX_SIDE = 8192

@@ -6,11 +6,9 @@ This is the one statement of the arithmetic. The PyTorch layer and the reference
 from __future__ import annotations
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from posefab.compile.fixed import Format, nearest
+from posefab.compile.lazy import F, Tensor, torch
 
 CELL = 8  # pixels a side
 PATCH = CELL // 2

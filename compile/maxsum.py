@@ -15,18 +15,15 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple, TypeVar
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
-from posefab.compile.maxsum_routes import can_fuse, fused_transform, tuned
+from posefab.compile.lazy import F, Tensor, torch
+from posefab.compile.maxsum_routes import can_fuse, fused_transform, rules_nothing_out, tuned
 from posefab.errors import Refused
 from posefab.runtime.stream import Array
 
 Offsets = tuple[tuple[int, int], ...]  # (dx, dy) of each type of one edge
 PAIRINGS = ("tied", "cartesian")
 MAX_RADIUS = 64
-Costs = TypeVar("Costs", Tensor, Array)
+Costs = TypeVar("Costs", "Tensor", Array)
 
 
 @dataclass(frozen=True)
@@ -147,13 +144,31 @@ def max_conv(x: Tensor, cost_x: Tensor, cost_y: Tensor) -> Tensor:
     return _transform(x, cost_x, cost_y, border=cost_x.shape[-1] // 2)
 
 
-def message(child: Tensor, pairwise: Tensor, cost_x: Tensor, cost_y: Tensor, edge: Edge) -> Tensor:
+def weigh(maps: Tensor, weights: Tensor) -> Tensor:
+    """Scales maps so that -inf stays -inf under any weight and leaves no NaN in a gradient."""
+    maps, weights = maps.contiguous(), weights[..., None, None]
+    if rules_nothing_out(maps):
+        return maps * weights
+    finite = maps.nan_to_num(nan=math.nan, posinf=math.inf, neginf=0)
+    return torch.addcmul((maps - finite).detach(), finite, weights)
+
+
+def message(
+    child: Tensor,
+    pairwise: Tensor,
+    cost_x: Tensor,
+    cost_y: Tensor,
+    edge: Edge,
+    weights: Tensor | None = None,
+) -> Tensor:
     """The best score of a child's subtree [B, H, W] for each place of its parent.
 
-    `pairwise` is [B, 2, K, H, W]: the child's term, then the parent's.
+    `pairwise` is [B, 2, K, H, W]: the child's term, then the parent's. `weights` scales the two.
     """
-    if (result := tuned("message", (child, pairwise, cost_x, cost_y), edge)) is not None:
+    terms = [child, pairwise, cost_x, cost_y, *([] if weights is None else [weights])]
+    if (result := tuned("message", terms, edge=edge)) is not None:
         return torch.from_numpy(result)
+    pairwise = pairwise if weights is None else weigh(pairwise, weights[:, None])
     return _message(_windows(child, pairwise[:, 0], edge), pairwise[:, 1], cost_x, cost_y)
 
 
@@ -161,7 +176,7 @@ def root_scores(
     appearance: Tensor, pairwise: Tensor, cost_x: Tensor, cost_y: Tensor, skeleton: Skeleton
 ) -> Tensor:
     """The best pose's score for each place of the root: [B, H, W]."""
-    if found := tuned("search", (appearance, pairwise, cost_x, cost_y), skeleton, 1):
+    if found := tuned("search", (appearance, pairwise, cost_x, cost_y), skeleton=skeleton):
         return torch.from_numpy(found[0].copy())
     return _ascend(appearance, pairwise, cost_x, cost_y, skeleton)[0]
 
@@ -193,7 +208,6 @@ def best_poses(
     return torch.cat([score[..., None], places.flatten(2).where(found[..., None], 0)], -1)
 
 
-@torch.no_grad()
 def search(
     appearance: Tensor,
     pairwise: Tensor,
@@ -203,8 +217,10 @@ def search(
     count: int,
 ) -> Poses:
     """The cells and types that `best_poses` chooses. `energy` scores them with a gradient."""
-    if found := tuned("search", (appearance, pairwise, cost_x, cost_y), skeleton, count):
+    terms = [term.detach() for term in (appearance, pairwise, cost_x, cost_y)]
+    if found := tuned("search", terms, skeleton=skeleton, count=count):
         return Poses(*map(torch.from_numpy, found[1:]))
+    appearance, pairwise, cost_x, cost_y = terms
     scores, windows = _ascend(appearance, pairwise, cost_x, cost_y, skeleton)
     score, roots = _peaks(scores, count)
     return Poses(score, *_descend(roots, windows, pairwise, cost_x, cost_y, skeleton))
@@ -275,7 +291,7 @@ def _transform(x: Tensor, cost_x: Tensor, cost_y: Tensor, border: int = 0) -> Te
     """
     if can_fuse(x, cost_x, cost_y):
         return fused_transform(x, cost_x, cost_y, border)
-    padded = functional.pad(x, [border] * 4, value=-math.inf) if border else x
+    padded = F.pad(x, [border] * 4, value=-math.inf) if border else x
     if not is_table(cost_x, cost_y):
         return _sweep(_sweep(padded, cost_x, -1), cost_y, -2)
     height = padded.shape[-2] - cost_y.shape[-1] + 1
@@ -292,11 +308,11 @@ def _sweep(padded: Tensor, cost: Tensor, axis: int) -> Tensor:
 def _peaks(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The scores [B, N] and cells [B, N, 2] of the best 3x3 local maxima."""
     _, height, width = scores.shape
-    padded = functional.pad(scores, [1] * 4, value=-math.inf)
+    padded = F.pad(scores, [1] * 4, value=-math.inf)
     around = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
     earlier, later = reduce(torch.maximum, around[:4]), reduce(torch.maximum, around[5:])
     peaks = scores.where((scores > earlier) & (scores >= later), -math.inf).flatten(1)
-    peaks = functional.pad(peaks, [0, count], value=-math.inf)
+    peaks = F.pad(peaks, [0, count], value=-math.inf)
     best, index = (part[:, :count] for part in peaks.sort(dim=1, descending=True, stable=True))
     return best, torch.stack([index % width, index // width % height], -1)
 

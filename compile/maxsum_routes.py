@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-import torch
-from torch import Tensor
+from posefab.compile.lazy import Tensor, torch
 
 
-def tuned(name: str, terms: Sequence[Tensor], *settings: object) -> Any:
+def tuned(name: str, terms: Sequence[Tensor], **settings: object) -> Any:
     """What that function of `tuned.maxsum` gives, or None where it does not apply."""
     learning = torch.is_grad_enabled() and any(term.requires_grad for term in terms)
     if learning or not terms[0].is_cpu or not _are_ordinary(terms):
         return None
     from posefab.compile.tuned import maxsum
 
-    return getattr(maxsum, name)(
-        *(term.contiguous().numpy(force=True) for term in terms), *settings
-    )
+    arrays = [term.contiguous().numpy(force=True) for term in terms]
+    return getattr(maxsum, name)(*arrays, **settings)
+
+
+def rules_nothing_out(maps: Tensor) -> bool:
+    """Whether it is quick to see that no value is minus infinity."""
+    return maps.is_cpu and _are_ordinary([maps]) and maps.detach().amin().item() > -math.inf
 
 
 def can_fuse(x: Tensor, cost_x: Tensor, cost_y: Tensor) -> bool:

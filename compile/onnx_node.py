@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
-import onnx_ir as ir
 
 from posefab.compile.graph import MAX_SIDE, Hint, Node, Op, Shape, Unsupported, unused_name
+from posefab.compile.lazy import ir
 from posefab.runtime.stream import Array, Layout
 
 T = TypeVar("T")

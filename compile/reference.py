@@ -4,35 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from posefab.compile.graph import Graph, Node
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.packets import input_packet
+from posefab.compile.submissions import Batcher
 from posefab.compile.tuned.program import Program
-from posefab.compile.tuned.threads import in_shares
+from posefab.compile.tuned.threads import in_shares, thread_count
 from posefab.errors import Refused
-from posefab.runtime.device import pass_of
+from posefab.runtime.device import Answer, pass_of
 from posefab.runtime.stream import Array, Packet
 
 # In the largest map of a step: what a CPU's cache holds, and what keeps a GPU busy.
 _VALUES_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
+MOST_AHEAD = 32
 
 
-@torch.inference_mode()
 def layers(graph: Graph, inputs: Sequence[Tensor]) -> Iterator[tuple[Node, Tensor, list[Tensor]]]:
     """Each node, with its result and its inputs, all [N, C, H, W] and float32."""
     given = {terminal.node: x for terminal, x in zip(graph.inputs, inputs, strict=True)}
     values: dict[str, Tensor] = {}
     for node in graph.nodes:
         operands = [values[name] for name in node.inputs]
-        result = _result(node, operands) if operands else given[node.name]
-        values[node.name] = _as_stated(node, result)
+        with torch.inference_mode():
+            result = _result(node, operands) if operands else given[node.name]
+            values[node.name] = _as_stated(node, result)
         yield node, values[node.name], operands
         for name in set(node.inputs):
             if graph.readers[name][-1] is node:
@@ -93,9 +95,19 @@ class Reference:
     def __init__(self, graph: Graph, device: str = "cpu") -> None:
         check_device(device)
         self.graph, self.device = graph, device
+        threads = thread_count()
+        # How many frames are worth submitting before an answer is taken.
+        self.ahead = min(self._frames_at_once, MOST_AHEAD) if device == "cuda" else threads
+        self._batcher = Batcher(self.run_batch, self.ahead)
+        self._pool = ThreadPoolExecutor(threads) if device == "cpu" and threads > 1 else None
 
     def run(self, inputs: Sequence[Array]) -> list[NDArray[np.int32]]:
         return [batch[0] for batch in self.run_batch([x[None] for x in inputs])]
+
+    def submit(self, inputs: Sequence[Array]) -> Answer:
+        """A GPU runs the frames in batches, and a CPU one on each core."""
+        own = [np.array(x) for x in inputs]
+        return self._pool.submit(self.run, own).result if self._pool else self._batcher.submit(own)
 
     def run_batch(self, inputs: Sequence[Array]) -> list[NDArray[np.int32]]:
         """Integer arrays [N, H, W, C] in and out, one for each port."""
@@ -148,4 +160,5 @@ class Reference:
         return partial(plain_trace, self.graph, device=self.device)
 
     def close(self) -> None:
-        """There is nothing to release."""
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import torch.nn.functional as F
-from torch import Tensor
 
 from posefab.compile.graph import MAX_SIDE, Shape, Unsupported
+from posefab.compile.lazy import F, Tensor
 from posefab.compile.onnx_node import OnnxNode
 from posefab.runtime.stream import Array
 

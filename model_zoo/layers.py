@@ -96,8 +96,8 @@ class PartToPart(Deformable):
         if torch.onnx.is_in_onnx_export():
             inputs = [child, pairwise, self.pairwise_weights, self.deformation]
             return onnx_node("PartToPart", inputs, self._attributes(self.edge), child.shape)
-        weighted = _weigh(_split(pairwise, 2), self.pairwise_weights[:, None])
-        return maxsum.message(child[:, 0], weighted, *self.costs(), self.edge)[:, None]
+        maps, weights = (child[:, 0], _split(pairwise, 2)), self.pairwise_weights
+        return maxsum.message(*maps, *self.costs(), self.edge, weights)[:, None]
 
 
 class PoseTree(Deformable):
@@ -171,8 +171,8 @@ class PoseTree(Deformable):
     def terms(self, appearance: Tensor, pairwise: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The weighted maps and the costs, as `compile.maxsum` takes them. For custom losses."""
         return (
-            _weigh(appearance, self.appearance_weights),
-            _weigh(
+            maxsum.weigh(appearance, self.appearance_weights),
+            maxsum.weigh(
                 _split(pairwise, *self.pairwise_weights.shape), self.pairwise_weights[..., None]
             ),
             *self.costs(),
@@ -201,13 +201,6 @@ class PoseTree(Deformable):
 
 def _split(maps: Tensor, *groups: int) -> Tensor:
     return torch.unflatten(maps, 1, (*groups, -1))
-
-
-def _weigh(maps: Tensor, weights: Tensor) -> Tensor:
-    """Scales maps so that -inf stays -inf under any weight and leaves no NaN in a gradient."""
-    maps = maps.contiguous()
-    finite = maps.nan_to_num(nan=math.nan, posinf=math.inf, neginf=0)
-    return torch.addcmul((maps - finite).detach(), finite, weights[..., None, None])
 
 
 def _check_maps(layer: nn.Module, **inputs: tuple[Tensor, int]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +15,7 @@ from posefab.errors import Refused
 from posefab.runtime.bundle import Bundle, as_bundle
 from posefab.runtime.clipping import Clipping
 from posefab.runtime.decoding import Decoder, Pose, Result
-from posefab.runtime.device import Answer, Device, Overlapping
+from posefab.runtime.device import Answer, Batching, Device, Overlapping
 from posefab.runtime.feed import Feed
 from posefab.runtime.fitting import Placement
 from posefab.runtime.frames import Frame, Source
@@ -106,7 +107,7 @@ class Accelerator:
         self._feeds.append(feed)
         try:
             if isinstance(self.device, Overlapping):
-                yield from self._overlapped(feed, self.device)
+                yield from self._overlapped(feed, self.device, isinstance(source, Live))
             else:
                 yield from map(self._run, feed)
         finally:
@@ -114,28 +115,26 @@ class Accelerator:
             self._feeds.remove(feed)
             self._dropped_earlier += feed.dropped
 
-    def _overlapped(self, feed: Feed, device: Overlapping) -> Iterator[Result]:
+    def _overlapped(self, feed: Feed, device: Overlapping, live: bool) -> Iterator[Result]:
         """Frame n + 1 is sent before frame n is decoded, unless that would mean waiting for it."""
-        earlier = None
+        ahead = device.ahead if isinstance(device, Batching) and not live else 1
+        pending: deque[_Pending] = deque()
         while True:
             try:
                 frame = next(feed)
                 integers, placement = self._clipping.encode(frame, self.bundle.manifest)
-                latest = _Pending(frame, placement, device.submit(integers))
+                pending.append(_Pending(frame, placement, device.submit(integers)))
             except Exception as error:
-                if earlier:
-                    yield self._result(earlier)
+                yield from map(self._result, pending)
                 if isinstance(error, StopIteration):
                     return
                 raise
-            if earlier:
-                yield self._result(earlier)
-            earlier = latest
+            if len(pending) > ahead:
+                yield self._result(pending.popleft())
             if feed.lags:
-                latest.answer()  # by then a new frame may be there after all
+                pending[-1].answer()  # by then a new frame may be there after all
             if feed.lags:
-                earlier = None
-                yield self._result(latest)
+                yield self._result(pending.popleft())
 
     def _result(self, pending: _Pending) -> Result:
         return self._decode(pending.frame, pending.placement, pending.answer())

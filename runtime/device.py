@@ -39,6 +39,13 @@ class Overlapping(Protocol):
         ...
 
 
+@runtime_checkable
+class Batching(Overlapping, Protocol):
+    """A device that gains from being given `ahead` frames before it is asked for an answer."""
+
+    ahead: int
+
+
 def pass_of(packet: Packet, inputs: Mapping[str, Array]) -> int:
     """The pass that these arrays feed. Refuses any that are not equally many samples for it."""
     passes = {p.pass_index: [q.name for q in packet.of_pass(p.pass_index)] for p in packet.ports}

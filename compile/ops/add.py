@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from torch import Tensor
-
 from posefab.compile.fixed import Format
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor
 from posefab.compile.onnx_node import OnnxNode, Value, reads
 from posefab.compile.ops.operands import affine, broadcast
 

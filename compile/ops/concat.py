@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from posefab.compile.fixed import Format
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.onnx_node import Map, OnnxNode, Value, Vector, reads
 from posefab.compile.ops.add import Add, alignment
 from posefab.compile.ops.resample import Lines

@@ -8,9 +8,6 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from posefab.compile.fixed import (
     FLOAT32_EXACT,
@@ -21,6 +18,7 @@ from posefab.compile.fixed import (
     signed_bits,
 )
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import F, Tensor, torch
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.window import Window, read_window
 from posefab.runtime.stream import Array

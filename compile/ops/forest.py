@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from posefab.compile.fixed import Format, nearest, signed_bits
 from posefab.compile.forest import MAX_DEPTH, depth_of, forest
 from posefab.compile.graph import Hint, Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.views import one_sample
 from posefab.compile.widths import WIDEST
@@ -48,7 +47,7 @@ class Forest(Op):
     def evaluate(self, *inputs: Tensor) -> Tensor:
         rows = (x.permute(0, 2, 3, 1).flatten(1) for x in inputs)
         features = torch.cat([x * 2.0**lift for x, lift in zip(rows, self.lifts, strict=True)], 1)
-        if any(self.lifts):
+        if any(self.lifts):  # a difference may then need more than float32's 24 bits
             features = features.double()
         pairs = torch.tensor(self.pairs, device=features.device)
         return forest(features, pairs, *map(features.new_tensor, (self.thresholds, self.leaves)))
@@ -80,9 +79,9 @@ def _read_forest(node: OnnxNode) -> Map:
         )
     pairs, thresholds, leaves = node.constant(1), node.weights(2), node.weights(3)
     _check_trees(node.attribute("depth", 0), pairs, thresholds, leaves, len(features.gains))
-    op = Forest(_stream_order(node, features.parts)[pairs], thresholds, leaves, ())
     maps = [Map(part.node, part.shape) for part in features.parts]
-    return node.emit(replace(op, lifts=(0,) * len(maps)), *maps, hint=Hint(_holding(leaves)))
+    op = Forest(_stream_order(node, features.parts)[pairs], thresholds, leaves, (0,) * len(maps))
+    return node.emit(op, *maps, layout="CHW", hint=Hint(_holding(leaves), fine=True))
 
 
 def _check_trees(depth: int, pairs: Array, thresholds: Array, leaves: Array, size: int) -> None:

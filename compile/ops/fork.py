@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from torch import Tensor
-
 from posefab.compile.graph import Op, Shape
+from posefab.compile.lazy import Tensor
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from posefab.compile.fixed import PIXELS, Format
 from posefab.compile.graph import Hint, Op, Precision, Shape, Unsupported
 from posefab.compile.hog import BLOCKS, CELL, CHANNELS, LEAST_SIDE, blocks_along, hog
+from posefab.compile.lazy import Tensor
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.quantiser import Levels
 from posefab.compile.ops.table import Pointwise

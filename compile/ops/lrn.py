@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
 
 from posefab.compile.graph import Hint
+from posefab.compile.lazy import torch
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.conv import mix
 from posefab.compile.ops.multiply import Multiply

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from posefab.compile.fixed import Format, nearest
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.maxsum import is_table, max_conv, parabola, step_costs, table
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.window import Window

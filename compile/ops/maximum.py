@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 
 from posefab.compile.graph import Unsupported
+from posefab.compile.lazy import F, torch
 from posefab.compile.onnx_node import Map, OnnxNode, Value, reads
 from posefab.compile.ops.add import Add
 from posefab.compile.ops.concat import Concat

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from posefab.compile.fixed import Format, signed_bits
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.onnx_node import OnnxNode, Value, reads
 from posefab.compile.ops.operands import affine, broadcast
 from posefab.compile.ops.table import Pointwise

@@ -5,10 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
-from torch import Tensor
-
 from posefab.compile.graph import Op, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.runtime.stream import Array
 
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-import torch.nn.functional as F
-from torch import Tensor
 
 from posefab.compile.graph import Hint, Op, Shape, Unsupported
+from posefab.compile.lazy import F, Tensor
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.conv import mix
 from posefab.compile.ops.operands import shifted

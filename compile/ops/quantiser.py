@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from posefab.compile.fixed import Format, signed_bits
 from posefab.compile.graph import Unsupported
+from posefab.compile.lazy import Tensor
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.table import RELU, Pointwise
 from posefab.compile.widths import WIDEST

@@ -6,9 +6,9 @@ import math
 from collections.abc import Collection
 
 import numpy as np
-import torch
 
 from posefab.compile.graph import Hint, Shape, Unsupported
+from posefab.compile.lazy import torch
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.conv import mix
 from posefab.compile.ops.pick import Pick

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from posefab.compile.fixed import Format, nearest, signed_bits, trailing_zeros
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.onnx_node import Map, OnnxNode
 from posefab.compile.ops.upsample import Upsample
 from posefab.runtime.stream import Array

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import onnx_ir as ir
 
 from posefab.compile.graph import Unsupported
+from posefab.compile.lazy import ir
 from posefab.compile.memory import ceil_div
 from posefab.compile.onnx_node import Map, OnnxNode, Value, reads
 from posefab.compile.ops.operands import shifted

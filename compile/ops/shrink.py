@@ -8,12 +8,10 @@ from functools import reduce
 from typing import ClassVar
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from posefab.compile.fixed import PIXELS, Format, signed_bits
 from posefab.compile.graph import Op, Precision, Shape
+from posefab.compile.lazy import F, Tensor, torch
 from posefab.runtime.stream import Array
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from posefab.compile.fixed import Format
 from posefab.compile.graph import Hint, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.add import Add
 from posefab.compile.ops.conv import mix

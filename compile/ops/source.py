@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from posefab.compile.fixed import PIXELS, Format
 from posefab.compile.graph import Op, Precision, Shape
+from posefab.compile.lazy import Tensor
 
 
 @dataclass(frozen=True)

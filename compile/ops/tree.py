@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from posefab.compile.fixed import FLOAT32_EXACT, Format, nearest, signed_bits
 from posefab.compile.graph import Op, Precision, Shape, Unsupported
+from posefab.compile.lazy import Tensor, torch
 from posefab.compile.maxsum import Skeleton, best_poses, is_table, step_costs
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.concat import Concat

@@ -5,10 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch.nn.functional as F
-from torch import Tensor
-
 from posefab.compile.graph import Op, Shape
+from posefab.compile.lazy import F, Tensor
 
 
 @dataclass(frozen=True)

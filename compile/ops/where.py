@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
-import torch
 
 from posefab.compile.onnx_node import Map, OnnxNode, reads
 from posefab.compile.ops.add import Add
@@ -13,10 +14,10 @@ from posefab.compile.ops.table import Pointwise, number
 from posefab.compile.ops.views import ZERO, places_of, viewed
 
 _TESTS = {
-    "Greater": torch.gt,
-    "GreaterOrEqual": torch.ge,
-    "Less": torch.lt,
-    "LessOrEqual": torch.le,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
 }
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 WIDE = 4 * LANES  # cells at a time: four registers hide the latency of a maximum
 NOWHERE = np.float32(-np.inf)
 _FLOAT = np.float32
+_ONES = np.ones(2, _FLOAT)
 
 
 def max_conv(x: Array, cost_x: Array, cost_y: Array) -> Array | None:
@@ -42,9 +43,17 @@ def max_conv(x: Array, cost_x: Array, cost_y: Array) -> Array | None:
 
 
 def message(
-    child: Array, pairwise: Array, cost_x: Array, cost_y: Array, edge: Edge
+    child: Array,
+    pairwise: Array,
+    cost_x: Array,
+    cost_y: Array,
+    weights: Array = _ONES,
+    *,
+    edge: Edge,
 ) -> Array | None:
-    result, links = np.empty_like(child), (_offsets(edge), *_costs(cost_x, cost_y))
+    if not (weights[0] > 0 and weights[1] > 0):  # any other would spoil minus infinity
+        return None
+    result, links = np.empty_like(child), (_offsets(edge), *_costs(cost_x, cost_y), weights)
     tied = edge.pairing == "tied"
     child = child if tied else child.copy()
 
@@ -62,7 +71,7 @@ def search(
     cost_x: Array,
     cost_y: Array,
     skeleton: Skeleton,
-    count: int,
+    count: int = 1,
 ) -> tuple[Array, Array, Array, Array] | None:
     """The root's map, and then what `maxsum.search` gives."""
     scores, (batch, joints) = appearance.copy(), appearance.shape[:2]
@@ -70,7 +79,7 @@ def search(
     cells = np.zeros((batch, count, joints, 2), np.int64)
     types = np.zeros((batch, count, joints - 1), np.int64)
     upward, offsets = _arrays(skeleton)
-    links, tied = (offsets, *_costs(cost_x, cost_y)), skeleton.pairing == "tied"
+    links, tied = (offsets, *_costs(cost_x, cost_y), _ONES), skeleton.pairing == "tied"
     root, roots = skeleton.root, np.zeros((batch, count), np.int64)
 
     def work(part: slice) -> bool:
@@ -117,7 +126,7 @@ def _max_convs(x: Array, cost_x: Array, cost_y: Array, result: Array, ring: Arra
         for c in range(x.shape[1]):
             plane, nothing = result[b, c], x[b, c, :0]
             _rule_out(plane)
-            costs = cost_x[c], cost_y[c]
+            costs = cost_x[c], cost_y[c], _FLOAT(1), _FLOAT(1)
             usable &= _raise_to(
                 plane, x[b, c], nothing, nothing, np.int64(0), np.int64(0), costs, ring
             )
@@ -147,7 +156,7 @@ def _ascend(
     usable = True
     for i in range(len(upward)):
         e, child, parent = upward[i, 0], upward[i, 1], scores[upward[i, 2]]
-        own = links[0][e], links[1][e], links[2][e]
+        own = links[0][e], links[1][e], links[2][e], links[3]
         usable &= _message(scores[child], pairwise[e], own, tied, message, ring)
         for at in range(0, parent.size, WIDE):
             most = parent.size - at
@@ -160,25 +169,25 @@ def _message(
     child: Array, pairwise: Array, links: Any, tied: bool, result: Array, ring: Array
 ) -> bool:
     """Unless the types are tied, the child's best type is added to `child` itself."""
-    offsets, cost_x, cost_y = links
-    usable = _are_usable(cost_x, cost_y) and (tied or _add_best(child, pairwise[0]))
+    offsets, cost_x, cost_y, weights = links
+    usable = _are_usable(cost_x, cost_y) and (tied or _add_best(child, pairwise[0], weights[0]))
     _rule_out(result)
     for k in range(len(offsets)):
         from_child = pairwise[0, k, : len(child) if tied else 0]
-        dx, dy, costs = offsets[k, 0], offsets[k, 1], (cost_x[k], cost_y[k])
+        dx, dy, costs = offsets[k, 0], offsets[k, 1], (cost_x[k], cost_y[k], weights[0], weights[1])
         usable &= _raise_to(result, child, from_child, pairwise[1, k], dx, dy, costs, ring)
     return usable
 
 
 @jit
-def _add_best(child: Array, types: Array) -> Any:
+def _add_best(child: Array, types: Array, weight: float) -> Any:
     seen = splat(_FLOAT(0), WIDE)
     for at in range(0, child.size, WIDE):
         best, most = splat(NOWHERE, WIDE), child.size - at
         for k in range(len(types)):
             term = _read(types[k], at, most)
             best, seen = larger(best, term), seen + term
-        store_some(child, at, most, _read(child, at, most) + best)
+        store_some(child, at, most, _read(child, at, most) + best * splat(weight, WIDE))
     return all_below(seen, splat(-NOWHERE, WIDE))
 
 
@@ -191,7 +200,7 @@ def _raise_to(
     An empty map adds nothing. The three stages work a line apart, so that no load has to wait
     for the store just before it. A sum of all that is read shows up NaN and plus infinity.
     """
-    (height, width), (cost_x, cost_y) = x.shape, costs
+    (height, width), (cost_x, cost_y, gain_before, gain_after) = x.shape, costs
     side, last, pitch = len(cost_y), ring.shape[1] - 1, ring.shape[2]
     lines, swept, radius = ring[0], ring[1], side // 2
     left, top = dx - radius, dy - radius
@@ -212,7 +221,7 @@ def _raise_to(
                 else:
                     best = _sweep(best, lines, start, cost_x[i], cost_y[i])
             if after.size:
-                term = _read(after, y * width + at, most)
+                term = _read(after, y * width + at, most) * splat(gain_after, WIDE)
                 best, seen = best + term, seen + term
             store_some(
                 result, y * width + at, most, larger(best, _read(result, y * width + at, most))
@@ -225,7 +234,7 @@ def _raise_to(
         for at in range(low, high if first <= line < end else low, WIDE):
             term = _read(x, line * width + at, high - at)
             if before.size:
-                term = term + _read(before, line * width + at, high - at)
+                term = term + _read(before, line * width + at, high - at) * splat(gain_before, WIDE)
             store(lines, (line & last) * pitch + at - left, term)
             seen = seen + term
     return all_below(seen, splat(-NOWHERE, WIDE))
