@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,19 @@ from posefab.boards.dma_model import Fault, Faults, Simulator
 from posefab.boards.handoff import write_placeholder
 from posefab.errors import Refused
 
-__all__ = ["Fault", "Faults", "Simulator", "virtual_board"]
+__all__ = ["Fault", "Faults", "Simulator", "virtual_board", "why_unavailable"]
+
+
+def why_unavailable() -> Refused | None:
+    """pynq can be installed and still not import, as with pycparser 3."""
+    try:
+        importlib.import_module("posefab.boards.pynq_device")
+    except ImportError as error:
+        return Refused(
+            f"The virtual board needs the pynq package, which does not import: {error}.",
+            "Install it with: pip install 'posefab[virtual]'",
+        )
+    return None
 
 
 @contextmanager
@@ -28,13 +41,10 @@ def virtual_board(
     Whatever the simulator raises comes out of the pynq call that ran it. pynq has one active
     device for the whole process, so boards must be closed in the reverse order of opening.
     """
-    try:
-        from posefab.boards.pynq_device import VirtualDevice, activated
-    except ImportError as error:
-        raise Refused(
-            f"The virtual board needs the pynq package, which does not import: {error}.",
-            "Install it with: pip install 'posefab[virtual]'",
-        ) from None
+    if refusal := why_unavailable():
+        raise refusal
+    from posefab.boards.pynq_device import VirtualDevice, activated
+
     device = VirtualDevice(design.board.family, simulator, poll_limit, faults or Faults())
     with TemporaryDirectory(prefix="posefab-virtual-") as folder, activated(device):
         yield write_placeholder(design, Path(folder))

@@ -11,6 +11,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from posefab.boards.virtual import why_unavailable
 from posefab.compile.backend import Simulation
 from posefab.compile.graph import Graph
 from posefab.compile.graph_file import load_graph
@@ -56,13 +57,15 @@ class Verification:
     checks: list[Check]
     first_different_layer: str | None
     synthesis: Synthesised | None = None
+    skipped: str = ""  # why the virtual board was not checked, if it was not
 
     def __str__(self) -> str:
         rows = [("", "against", "", "")]
         rows += [(c.name, c.against, "ok" if c.passed else "FAILED", c.detail) for c in self.checks]
         verdict = "passed" if self.passed else "FAILED"
         counted = f"\n{self.synthesis}\n\n" if self.synthesis else ""
-        return f"{table(rows)}\n{counted}Verification {verdict} on {self.frames} frames."
+        skipped = f"Skipped the virtual board. {self.skipped}\n" if self.skipped else ""
+        return f"{table(rows)}\n{counted}{skipped}Verification {verdict} on {self.frames} frames."
 
 
 def verify(
@@ -91,6 +94,7 @@ def verify(
     expected = Reference(graph).run_batch(inputs)
     checks = list(_float_checks(opened, inputs, expected, source is None))
     backend, layer = load_backend(opened.manifest.backend), None
+    no_board = why_unavailable()
     with ExitStack() as stack:
         try:
             core = stack.enter_context(backend.simulate(opened))
@@ -99,12 +103,8 @@ def verify(
             checks.append(_exact(backend.simulation_label, str(error)))
         else:
             checks.append(_exact(backend.simulation_label, problem))
-            checks.append(
-                _exact("virtual board", _or_error(_drive, opened, core, inputs, expected))
-            )
-            if opened.manifest.inputs.batched:
-                problem = _or_error(_drive_passes, opened, core, inputs, expected)
-                checks.append(_exact("each pass in one transfer", problem))
+            if not no_board:
+                checks += _board_checks(opened, core, inputs, expected)
             if opened.manifest.video:
                 first = [x[0] for x in inputs], [y[0] for y in expected]
                 problem = _or_error(recovery_problem, opened.manifest, core, *first)
@@ -116,7 +116,7 @@ def verify(
         detail = ", ".join(counted.problems) or "fits beside the DMA"
         checks.append(Check("Yosys", opened.manifest.board, not counted.problems, detail))
     passed = all(check.passed for check in checks)
-    return Verification(passed, len(inputs[0]), checks, layer, counted)
+    return Verification(passed, len(inputs[0]), checks, layer, counted, str(no_board or ""))
 
 
 def _inputs(bundle: Bundle, source: str | Path | None, frames: int) -> list[Array]:
@@ -195,6 +195,15 @@ def _simulate(
             if trace.packets[count] != ends.outputs.pack(frame, counter=count).tobytes():
                 return None, f"every layer is right, but the packet of frame {start + count} is not"
     return None, None
+
+
+def _board_checks(
+    bundle: Bundle, core: Simulation, inputs: list[Array], expected: Sequence[Array]
+) -> Iterator[Check]:
+    yield _exact("virtual board", _or_error(_drive, bundle, core, inputs, expected))
+    if bundle.manifest.inputs.batched:
+        problem = _or_error(_drive_passes, bundle, core, inputs, expected)
+        yield _exact("each pass in one transfer", problem)
 
 
 def _drive(
