@@ -128,10 +128,11 @@ def _video_named(name: str, videos: list[Path], path: Path, line: int) -> Path:
 
 def _by_name(rows: list[KeyFrame], motion: Motion, video: Path) -> dict[str, list[int]]:
     frames: dict[str, set[int]] = {}
+    last = motion.frames[-1]
     for row in rows:
-        if row.frame > motion.frames[-1]:
+        if row.frame > last:
             raise Refused(
-                f"Line {row.line} lists frame {row.frame}, but {video} ends at {motion.frames[-1]}.",
+                f"Line {row.line} lists frame {row.frame}, but {video} ends at {last}.",
                 "Count frames from 0, and check the video's name.",
             )
         frames.setdefault(row.name, set()).add(row.frame)

@@ -158,21 +158,10 @@ def _pictures(figures: Figures, motion: Motion, network: Network, album: Album) 
 
 def _moments(figures: Figures, motion: Motion, album: Album) -> list[tuple[str, float]]:
     """The key poses of the fullest cycle, or else even steps through a cycle or the video."""
-    starts = (
-        np.interp([c.start_s for c in figures.cycles], motion.times, motion.frames)
-        if figures.cycles
-        else []
-    )
-    cycles = [c for c, frame in zip(figures.cycles, starts, strict=True) if album.has(frame)]
+    shown = motion.times[motion.present & (motion.frames >= album.first)]
+    cycles = [cycle for cycle in figures.cycles if len(shown) and cycle.start_s >= shown[0]]
     if not cycles:
-        seen = [
-            t
-            for t, f in zip(
-                motion.times[motion.present], motion.frames[motion.present], strict=True
-            )
-            if album.has(f)
-        ]
-        return [("", float(time)) for time in seen[:: 1 + len(seen) // PLAIN_PICTURES]]
+        return [("", float(time)) for time in shown[:: 1 + len(shown) // PLAIN_PICTURES]]
     cycle = max(cycles, key=lambda cycle: len(cycle.key_poses))
     steps = np.arange(PLAIN_PICTURES) / PLAIN_PICTURES
     plain = [(f"{step:.0%} of a cycle", cycle.start_s + step * cycle.seconds) for step in steps]

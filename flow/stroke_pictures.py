@@ -33,8 +33,9 @@ class Photo:
 
 
 class Album(Protocol):
-    def has(self, frame: float) -> bool:
-        """Whether the pictures reach back to a frame."""
+    @property
+    def first(self) -> int:
+        """The earliest frame that can be had."""
         ...
 
     def photos(self, frames: Collection[int]) -> dict[int, Photo]: ...
@@ -43,9 +44,7 @@ class Album(Protocol):
 @dataclass(frozen=True)
 class VideoPictures:
     video: Source
-
-    def has(self, frame: float) -> bool:
-        return True
+    first = 0
 
     def photos(self, frames: Collection[int]) -> dict[int, Photo]:
         with closing(iter(self.video)) as every:
@@ -65,8 +64,9 @@ class RecentPictures:
         small = cv2.resize(frame.data, size, interpolation=cv2.INTER_NEAREST)
         self._photos.append((frame.index, Photo(small, step)))
 
-    def has(self, frame: float) -> bool:
-        return bool(self._photos) and self._photos[0][0] <= frame
+    @property
+    def first(self) -> int:
+        return self._photos[0][0] if self._photos else 0
 
     def photos(self, frames: Collection[int]) -> dict[int, Photo]:
         return {index: photo for index, photo in self._photos if index in frames}

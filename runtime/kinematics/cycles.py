@@ -165,7 +165,7 @@ def _is_regular(phase: Array, regular: float) -> bool:
         return False
     lengths = np.diff(np.interp(np.arange(int(count) + 1), phase, np.arange(len(phase))))
     unevenness = float(np.sqrt(np.mean(np.diff(np.log(lengths)) ** 2)))
-    return regular >= 0.22 + 1.8 / count and unevenness < 0.12
+    return regular >= 0.3 + 2.2 / count and unevenness < 0.12
 
 
 def _no_stroke(shot: Shot, shown: Features, phase: Array) -> str | None:

@@ -34,12 +34,12 @@ def as_complex(points: Array) -> Array:
 
 def about_trunk(shot: Shot) -> Array:
     """The joints [T, J], as complex numbers in body lengths."""
-    return as_complex(shot.joints - shot.trunk[:, None]) / shot.length
+    return as_complex((shot.joints - shot.trunk[:, None]) / shot.length)
 
 
 def unsigned(gap: Array) -> Array:
     """A vector with its angle doubled, which is the same for `-gap`."""
-    return np.asarray(gap * gap / np.maximum(np.abs(gap), 1e-9))
+    return np.asarray(gap * gap * (1 / np.maximum(np.abs(gap), 1e-9)))
 
 
 def features(shot: Shot) -> Features:
@@ -48,8 +48,8 @@ def features(shot: Shot) -> Features:
     for joint in sorted(set(range(len(shot.names))).difference(*both)):
         columns += [(joint, "place", part(points[:, joint])) for part in (np.real, np.imag)]
     for left, right in both:
-        middle = (points[:, left] + points[:, right]) / np.sqrt(2)
-        gap = unsigned(points[:, left] - points[:, right]) / 2
+        middle = 0.5**0.5 * (points[:, left] + points[:, right])
+        gap = 0.5 * unsigned(points[:, left] - points[:, right])
         columns += [(left, "place", part(middle)) for part in (np.real, np.imag)]
         columns += [(left, "gap", part(gap)) for part in (np.real, np.imag, np.abs)]
     joints, kinds, series = map(np.array, zip(*columns, strict=True))

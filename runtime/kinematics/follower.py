@@ -19,11 +19,12 @@ from posefab.runtime.stream import Array
 
 SEARCH_ZOOMS = (0.6, 1.0, 1.5, 2.2, 3.2)  # times the view of the whole picture
 FINE_ZOOMS = (1.0, 0.85, 1.18, 0.72, 1.39)
+FULLEST = 0.82  # the share of a view's side that the joints may span
 MOST_TILES = 24  # at one zoom
 SAMPLES, SAMPLE_SECONDS = 4, 0.3  # the pictures on which views are compared
 MEMORY_SECONDS = 1.5
 LOST_SECONDS = 0.6
-LONGEST_PAUSE = 4.0  # seconds between searches of an empty scene
+LONGEST_PAUSE = 2.0  # seconds between searches of an empty scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,10 @@ class Follower:
             view = (
                 centred if (np.abs(centred.centre - view.centre) > view.size / 25).any() else view
             )
+        is_cramped = ((high - low > 0.88 * view.size) & (view.size < view.picture)).any()
+        if is_cramped and time - self._zoomed > LOST_SECONDS / 2:
+            self._zoomed, self._length = time, None
+            return view.moved(view.centre, FINE_ZOOMS[1])
         return self._rezoomed(view, time) if time - self._zoomed > MEMORY_SECONDS else view
 
     def _rezoomed(self, view: View, time: float) -> View:
@@ -138,10 +143,12 @@ class Follower:
         return whole if is_close or np.mean(plain) >= np.mean(scores) else view
 
     def _best_zoom(self, view: View) -> tuple[list[float], View]:
-        centres = [self._network.look(sample, view)[0].centre for sample in self._samples]
+        """The scores on the samples, and the view. It leaves room round the athlete."""
+        seen = [self._network.look(sample, view)[0] for sample in self._samples]
+        filled = np.median([(np.ptp(one.joints, axis=0) / view.size).max() for one in seen])
         tried = []
-        for factor in FINE_ZOOMS:
-            views = [view.moved(centre, factor) for centre in centres]
+        for factor in [f for f in FINE_ZOOMS if f * filled <= FULLEST] or [min(FINE_ZOOMS)]:
+            views = [view.moved(one.centre, factor) for one in seen]
             looks = map(self._network.look, self._samples, views)
             tried.append(([found[0].score for found in looks], views[-1]))
         return max(tried, key=lambda pair: sum(pair[0]))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from posefab.runtime.joints import opposites
+from posefab.runtime.joints import pairs
 from posefab.runtime.kinematics.cycles import Stretch
 from posefab.runtime.kinematics.key_poses import KeyPoses, centred
 from posefab.runtime.kinematics.signals import TURN, low_pass, peaks
@@ -25,16 +27,28 @@ def key_times(
     """The seconds at which each key pose is passed. One that does not fit the footage has none."""
     shot = stretch.shot
     poses = centred(shot, water_line)[:, key_poses.places(shot.names)].reshape(len(shot.times), -1)
+    none = {name: np.zeros(0) for name in key_poses.names}
     if strangeness(key_poses, poses[shot.known]) > FARTHEST:
-        return {name: np.zeros(0) for name in key_poses.names}
-    scores = np.nan_to_num(
-        low_pass(_sigmoid(key_poses.logits(poses)), stretch.phase, _reach(stretch))
-    )
-    sided = [own != other for own, other in enumerate(opposites(key_poses.names))]
+        return none
+    scores = _sigmoid(key_poses.logits(poses))
+    smooth = np.nan_to_num(low_pass(scores, stretch.phase, _reach(stretch))).T
+    places = _plausible([_usual_places(own, stretch.phase) for own in smooth], key_poses.names)
+    if places.count([]) > max(1, len(places) // 4):  # then those that were found are chance
+        return none
     return {
-        name: shot.times[0] + shot.step * _passes(series, stretch.phase, once)
-        for name, series, once in zip(key_poses.names, scores.T, sided, strict=True)
+        name: shot.times[0] + shot.step * _passes(series, stretch.phase, own)
+        for name, series, own in zip(key_poses.names, smooth, places, strict=True)
     }
+
+
+def _plausible(places: list[list[float]], names: Sequence[str]) -> list[list[float]]:
+    """A left and a right key pose each come once in a cycle, about half of it apart."""
+    kept = list(places)
+    for left, right in pairs(names):
+        gaps = [(a - b) % 1 for a in places[left] for b in places[right]]
+        if max(len(places[left]), len(places[right])) > 1 or any(abs(g - 0.5) > 0.2 for g in gaps):
+            kept[left] = kept[right] = []
+    return kept
 
 
 def strangeness(key_poses: KeyPoses, poses: Array) -> float:
@@ -59,12 +73,11 @@ def _reach(stretch: Stretch) -> float:
     return max(FILTER, 2.4 * stretch.cycles / len(stretch.phase))
 
 
-def _passes(scores: Array, phase: Array, once: bool) -> Array:
+def _passes(scores: Array, phase: Array, places: list[float]) -> Array:
     """The best peak near each usual place in each cycle, in samples."""
-    places = _usual_places(scores, phase)
-    if once and len(places) > 1:
-        return np.zeros(0)  # left and right look alike to the classifier
-    tops, samples = peaks(scores), np.arange(len(scores))
+    ends = np.where(scores[[0, -1]] > np.percentile(scores, 95), 0, 1)  # a high end is a peak
+    samples = np.arange(len(scores))
+    tops = (peaks(np.concatenate([ends[:1], scores, ends[1:]])) - 1).clip(0, samples[-1])
     heights, phases = np.interp(tops, samples, scores), np.interp(tops, samples, phase)
     best: dict[tuple[float, int], float] = {}
     for top in np.argsort(heights)[np.sort(heights) >= LEAST_PEAK]:

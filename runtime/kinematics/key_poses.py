@@ -23,7 +23,8 @@ FORMAT = 1
 FORMAT_KEY = "posefab.key_poses"
 IN_BUNDLE = "key-poses.npz"
 MAX_BYTES = 2**25  # unpacked
-TRUNK_DEPTH = 0.04  # body lengths below the water line
+MAX_EXAMPLES = 2048
+TRUNK_DEPTH = 0.045  # body lengths below the water line
 RETRAIN = "Use a file that `posefab key-poses` wrote."
 
 
@@ -108,16 +109,10 @@ def _arrays(content: bytes) -> dict[str, Array]:
 
 
 def _checked(found: KeyPoses) -> KeyPoses:
-    count, units, inputs = (
-        len(found.names),
-        found.output.size // len(found.names or "_"),
-        2 * len(found.joints),
-    )
+    count, units, inputs = len(found.names), len(found.output.T), 2 * len(found.joints)
     arrays = found.hidden, found.hidden_bias, found.output, found.output_bias, found.examples
-    examples = max(len(found.examples), 1), inputs
+    examples = min(len(found.examples), MAX_EXAMPLES), inputs
     shapes = [(count, units, inputs), (count, units), (count, units), (count,), examples]
-    if [array.shape for array in arrays] != shapes or not all(
-        np.isfinite(a).all() and a.size for a in arrays
-    ):
+    if [a.shape for a in arrays if a.size and np.isfinite(a).all()] != shapes:
         raise ValueError("the arrays do not fit together")
     return found

@@ -14,7 +14,8 @@ from posefab.runtime.stream import Array
 SHORTEST, LONGEST = 0.18, 8.0  # seconds
 FEWEST_SAMPLES = 4  # in a period
 BLOCK = 0.2  # seconds between guesses
-LEAST_REGULARITY = 0.15
+BEST_COLUMNS = 4
+LEAST_REGULARITY = 0.25
 SHORTER_WINS = 0.7  # a period wins over its multiples if it repeats 1 / (1 + this) of the movement
 STIFFNESS = 12.0  # the cost of a change in the period's logarithm, in blocks of perfect fit
 
@@ -28,14 +29,17 @@ class Guess:
 
 
 def regularity(after_period: Array, after_any: Array) -> Array:
-    """The share of the movement that repeats: 1 for a perfect cycle, and about 0 for noise.
+    """The share that repeats in the best few columns: 1 for a perfect cycle, about 0 for noise."""
+    return np.asarray(np.sort(shares(after_period, after_any))[..., -BEST_COLUMNS:].mean(axis=-1))
 
-    Both are mean squared changes [..., D]: after one period, and after any shorter time. Each
-    column counts by how steady it is, so that one flailing joint does not hide the others.
+
+def shares(after_period: Array, after_any: Array) -> Array:
+    """The share of each column's movement that repeats.
+
+    Both are changes [..., D], after one period and after any shorter time: the square of the
+    mean absolute change, which a few stray joints do not sway.
     """
-    weights = 1 / (after_period + 2 * JITTER**2)
-    repeated = (np.maximum(after_any - after_period, 0) * weights).sum(axis=-1)
-    return np.asarray(repeated / ((np.maximum(after_any, after_period) * weights).sum(axis=-1) + 1))
+    return np.asarray(np.maximum(after_any - after_period, 0) / (after_any + JITTER**2))
 
 
 def guesses(values: Array, step: float) -> list[Guess]:
@@ -78,17 +82,17 @@ def _by_lag(values: Array, lags: Array, block: int) -> Iterator[tuple[Array, Arr
         count = window_sum(counts, starts, reach)
         after_lag = ratio(window_sum(sums, starts, reach), np.where(count >= lag / 2, count, 0))
         after_any = ratio(*(window_sum(x, starts, reach) for x in (all_sums, all_counts)))
-        share = np.maximum(1 - after_lag / (after_any + JITTER**2), 0) * (after_any > after_lag)
-        energy = ((after_any - after_lag) * share**2).sum(axis=1)
+        after_lag, after_any = after_lag**2, after_any**2
+        energy = (after_any * shares(after_lag, after_any) ** 3).sum(axis=1)
         yield np.nan_to_num(energy), np.nan_to_num(regularity(after_lag, after_any))
 
 
 def _changes(values: Array, lag: float) -> Array:
-    """The squared change over `lag` samples, a whole or a half number, at its midpoint."""
+    """The absolute change over `lag` samples, a whole or a half number, at its midpoint."""
     whole, count = int(lag), len(values) - int(lag) - 1
     later = values[whole:-1] if lag == whole else (values[whole:-1] + values[whole + 1 :]) / 2
     changes = np.full(values.shape, np.nan)
-    changes[whole // 2 : whole // 2 + count] = (later - values[:count]) ** 2
+    changes[whole // 2 : whole // 2 + count] = np.abs(later - values[:count])
     return changes
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from posefab.runtime.kinematics.features import JITTER
+from posefab.runtime.kinematics.periods import shares
 from posefab.runtime.kinematics.signals import TURN, filled, low_pass, ratio, window_mean
 from posefab.runtime.stream import Array
 
@@ -24,13 +25,8 @@ def swings(values: Array, phase: Array, periods: float = 1) -> Array:
 def waves(phase: Array, harmonics: int = HARMONICS) -> Array:
     """[T, H]: the harmonics that the samples are close enough to show."""
     samples = len(phase) / max(phase[-1] - phase[0], 1e-9)
-    return np.asarray(
-        np.exp(1j * TURN * np.outer(phase, 1 + np.arange(harmonics)[: _half(samples)]))
-    )
-
-
-def _half(samples: float) -> int:
-    return max(1, int(samples / 2.2))
+    multiples = 1 + np.arange(max(1, min(harmonics, int(samples / 2.2))))
+    return np.asarray(np.exp(1j * TURN * np.outer(phase, multiples)))
 
 
 def lock(values: Array, rough: Array) -> Array:
@@ -52,14 +48,14 @@ def strength(values: Array, phase: Array) -> Array:
 
 
 def changes(values: Array, phase: Array) -> tuple[Array, Array]:
-    """The mean squared change of each column after one period, and after any shorter time."""
+    """Each column's change after one period, and after any shorter time, as `shares` takes."""
     means = []
     for lag in np.arange(1, 13) / 12:
         early = np.flatnonzero(phase + lag <= phase[-1])
         late = np.interp(phase[early] + lag, phase, np.arange(len(phase)))
-        squares = (values[np.rint(late).astype(int)] - values[early]) ** 2
-        means.append(ratio(np.nansum(squares, axis=0), np.isfinite(squares).sum(axis=0)))
-    return np.nan_to_num(means[-1]), np.nan_to_num(np.mean(means, axis=0))
+        sizes = np.abs(values[np.rint(late).astype(int)] - values[early])
+        means.append(ratio(np.nansum(sizes, axis=0), np.isfinite(sizes).sum(axis=0)))
+    return np.nan_to_num(means[-1]) ** 2, np.nan_to_num(np.mean(means, axis=0)) ** 2
 
 
 def repeating(values: Array, phase: Array, harmonics: int) -> Array:
@@ -81,8 +77,8 @@ def repeating(values: Array, phase: Array, harmonics: int) -> Array:
 def _demodulated(values: Array, rough: Array) -> Array:
     """Follows the strongest harmonic, in the mix of columns that shows it best."""
     after_period, after_any = changes(values, rough)
-    shares = np.maximum(1 - after_period / (after_any + JITTER**2), 0.01)
-    moves = swings(values, rough) * shares / np.sqrt(after_any + 2 * JITTER**2)
+    weights = np.maximum(shares(after_period, after_any), 0.01)
+    moves = weights * np.clip(swings(values, rough) / np.sqrt(after_any + JITTER**2), -2, 2)
     slow = [low_pass(moves * wave.conj()[:, None], rough, 1.5) for wave in waves(rough, 3).T]
     mixes = [np.linalg.eigh(z.conj().T @ z) for z in slow]
     best = int(np.argmax([powers[-1] for powers, _ in mixes]))

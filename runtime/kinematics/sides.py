@@ -14,10 +14,10 @@ from typing import Literal
 import numpy as np
 
 from posefab.runtime.joints import TRUNK, among, pairs
-from posefab.runtime.kinematics.features import about_trunk, unsigned
+from posefab.runtime.kinematics.features import about_trunk, as_complex, unsigned
 from posefab.runtime.kinematics.motion import Shot
 from posefab.runtime.kinematics.phase import repeating
-from posefab.runtime.kinematics.signals import TURN
+from posefab.runtime.kinematics.signals import TURN, running_median
 from posefab.runtime.stream import Array
 
 Verdict = Literal["trade", "keep", "unclear"]
@@ -52,27 +52,43 @@ def votes(shot: Shot, phase: Array) -> list[Vote]:
     points, trunk = about_trunk(shot), among(shot.names, TRUNK)
     widths = [np.abs(points[:, a] - points[:, b]) for a, b in pairs(shot.names) if a in trunk]
     width = float(np.nanmedian(np.mean(widths, axis=0))) if widths else (FACING + PROFILE) / 2
-    limbs = [(a, b) for a, b in pairs(shot.names) if a not in trunk]
-    return [_vote(points[:, left], points[:, right], phase, width) for left, right in limbs]
+    limbs = [(points[:, a], points[:, b]) for a, b in pairs(shot.names) if a not in trunk]
+    return [vote for left, right in limbs for vote in _of_pair(left, right, phase, width)]
 
 
-def _vote(left: Array, right: Array, phase: Array, width: float) -> Vote:
-    gap = left - right
+def _of_pair(left: Array, right: Array, phase: Array, width: float) -> list[Vote]:
+    gap, total = left - right, _folded(left + right, phase)
     doubled = _folded(unsigned(gap), phase)
     loop = np.sqrt(doubled * np.abs(doubled))  # the usual gap through a period, up to its sign
-    size = float(np.mean(np.abs(loop) ** 2)) / 2
-    named = float(repeating(np.stack([gap.real, gap.imag], 1), phase / 2, 3)[::2].sum()) / 2
-    if named > 0.2 * size:
-        return Vote("trade", max(named, min(size, 4 * named)))
+    size, shared = float(np.mean(np.abs(loop) ** 2)) / 2, float(np.var(total)) / 2
     (kept, closed), (traded, _) = _smoothest(loop, 1), _smoothest(loop, -1)
     margin = (kept - traded) / max(float(np.abs(loop).max()) ** 2, 1e-12)
-    if margin > CLEAR_MARGIN:
-        return Vote("trade", size)
-    varying = float(np.var(closed)) / 2
-    if margin < -CLEAR_MARGIN:
-        return Vote("keep", varying)
-    verdict = _where_limbs_meet(loop, _folded(left + right, phase), width)
-    return Vote(verdict, varying if verdict == "keep" else size)
+    if margin < -CLEAR_MARGIN and size > shared / 4:  # they never meet, so the loop gives the sign
+        usual = closed[np.rint(phase * BINS).astype(int) % BINS]
+        signed = np.where((gap * usual.conj()).real < 0, -gap, gap)
+        return [Vote("keep", float(np.var(closed)) / 2), Vote("trade", _alternating(signed, phase))]
+    named = _alternating(gap, phase)
+    if named > (0.1 + 1.1 / np.sqrt(phase[-1])) * size and named > shared / 4:
+        return [Vote("trade", max(named, size))]
+    if size < shared and _hops(left + right, phase):
+        return [Vote("unclear", shared)]
+    verdict = "trade" if margin > CLEAR_MARGIN else _where_limbs_meet(loop, total, width)
+    return [Vote(verdict, float(np.var(closed)) / 2 if verdict == "keep" else size)]
+
+
+def _alternating(gap: Array, phase: Array) -> float:
+    """The joints' variance that comes back with the opposite sign after each period."""
+    energy = repeating(np.stack([gap.real, gap.imag], axis=1), phase / 2, 3)[::2]
+    return max(float(energy.sum()) / 2, 0.0)
+
+
+def _hops(path: Array, phase: Array) -> bool:
+    """Whether a path closes only by a leap, as when both joints go to whichever limb shows."""
+    points = running_median(np.stack([path.real, path.imag], axis=1), 1)
+    steps = np.diff(as_complex(points[np.isfinite(path)]))
+    span = float(np.hypot(*np.ptp(np.nanpercentile(points, (5, 95), axis=0), axis=0)))
+    leaps = np.abs(steps) > max(3 * float(np.median(np.abs(steps))), span / 4)
+    return bool(np.abs(steps[leaps].sum()) > 0.4 * span * phase[-1])
 
 
 def _where_limbs_meet(loop: Array, total: Array, width: float) -> Verdict:

@@ -34,7 +34,7 @@ def low_pass(values: Array, places: Array, reach: float) -> Array:
 
 def ratio(above: Array, below: Array) -> Array:
     """NaN where `below` is not positive."""
-    return np.asarray(above / np.where(below > 0, below, 1) + np.where(below > 0, 0, np.nan))
+    return np.asarray(above * (1 / np.where(below > 0, below, np.nan)))
 
 
 def running_median(values: Array, reach: int) -> Array:
