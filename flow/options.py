@@ -157,8 +157,6 @@ def _key_poses(add: Add) -> None:
     add("videos", metavar="VIDEO", nargs="*", help="default: those that the CSV names")
     add("-o", "--output", required=True, metavar="FILE.npz")
     _footage_options(add)
-    add("--width", type=float, help="of pose-alexnet, as a share of AlexNet's (default: 0.16)")
-    add("--types", type=int, metavar="K", help="of each limb of pose-alexnet (default: 3)")
     add("--seed", type=int)
     add("--force", action="store_true", help="replace the file if it exists")
 
@@ -178,6 +176,8 @@ def _train(add: Add) -> None:
     add("--negatives", action="append", metavar="FOLDER", help="pictures that show nobody")
     add("--start", metavar="MODEL", help="a zoo name or a checkpoint to go on from")
     add("--steps", type=int, help="batches in the first and longest phase")
+    add("--width", type=float, help="of pose-alexnet, as a share of AlexNet's (default: 0.16)")
+    add("--types", type=int, metavar="K", help="of each limb of pose-alexnet (default: 3)")
     add("--seed", type=int)
     add("--force", action="store_true", help="replace the checkpoint if it exists")
 
