@@ -1,6 +1,6 @@
 """Full frames in Verilator and whole designs in Yosys, beside the planner's estimates.
 
-python -m posefab.bench.rtl pose-edge yardstick yardstick-kv260 planner
+python -m posefab.bench.rtl pose-edge label-grid yardstick yardstick-kv260 planner
 """
 
 from __future__ import annotations
@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from posefab.bench import rtl_networks
+from posefab.bench import rtl_networks, rtl_team
 from posefab.bench.targets import Figure
 from posefab.compile.graph_file import load_graph
 from posefab.compile.ops.conv import Conv
 from posefab.flow.compile import compile_model
 from posefab.flow.summaries import table
-from posefab.flow.synthesis import synthesise
+from posefab.flow.synthesis import Synthesised, synthesise
 from posefab.flow.timing import bench
 from posefab.runtime.bundle import Bundle
 
@@ -35,9 +35,25 @@ def pose_edge(folder: Path) -> Iterator[Figure]:
     counted = synthesise(bundle)
     yield Figure("LUT", counted.resources.lut, "synthesised", most=40_000)
     yield Figure("FF", counted.resources.ff, "synthesised")
-    yield Figure("BRAM36", counted.resources.bram18 / 2, "synthesised", most=136)
+    yield Figure("BRAM36", counted.resources.bram18 / 2, "synthesised", most=125)
     yield Figure("DSP", counted.resources.dsp, "synthesised", most=220)
     yield Figure("logic delay, ns", counted.delay_ns, "synthesised", most=5.5)
+
+
+def label_grid(folder: Path) -> Iterator[Figure]:
+    bundle = compile_model("label-grid", "pynq-z2", folder / "B", backend="rtl")
+    yield from rtl_team.fabric(bundle)
+    yield from rtl_team.host(bundle)
+    counted = synthesise(bundle)
+    yield from _cells(counted)
+    yield Figure("logic delay, ns", counted.delay_ns, "synthesised", most=5.5)
+
+
+def _cells(counted: Synthesised) -> Iterator[Figure]:
+    for name in ("lut", "ff", "bram18", "dsp"):
+        used, room = (getattr(part, name) for part in (counted.resources, counted.room))
+        yield Figure(name.upper(), used, "synthesised", most=room)
+        yield Figure(name.upper(), getattr(counted.estimated, name), "estimated")
 
 
 def yardstick(folder: Path) -> Iterator[Figure]:
@@ -56,9 +72,7 @@ def _yardstick(folder: Path, board: str, most_cycles: int, least_rate: float) ->
     yield Figure("M multiply-accumulates", products / 1e6, "counted")
     yield from (timing := _timing(bundle, most_cycles))
     counted = synthesise(bundle)
-    for name in ("lut", "ff", "bram18", "dsp"):
-        used, room = (getattr(part, name) for part in (counted.resources, counted.room))
-        yield Figure(name.upper(), used, "synthesised", most=room)
+    yield from _cells(counted)
     yield Figure("logic delay, ns", counted.delay_ns, "synthesised")
     rate = products / timing[0].value / counted.resources.dsp
     yield Figure("products a cycle for each DSP", rate, "simulated", least=least_rate)
@@ -123,7 +137,7 @@ def _timing(bundle: Bundle, most_cycles: int) -> list[Figure]:
 
 CASES: dict[str, Callable[[Path], Iterator[Figure]]] = {
     case.__name__.replace("_", "-"): case
-    for case in (pose_edge, yardstick, yardstick_kv260, planner)
+    for case in (pose_edge, label_grid, yardstick, yardstick_kv260, planner)
 }
 
 

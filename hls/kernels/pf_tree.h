@@ -147,7 +147,8 @@ template <class data_T, class C> struct tree {
         wide_t best = 0;
         for (int i = 0; i < side; i++) {
             #pragma HLS UNROLL
-            best = C::tables ? across(row, costs, i * side) : wide_t(shared - costs.at[(side + i) % kernel_size]);
+            const wide_t parabolic = shared - costs.at[(side + i) % kernel_size];
+            best = C::tables ? across(row, costs, i * side) : parabolic;
             if (i > 0 && above.at[(i + delays - 1) % delays] > best)
                 best = above.at[(i + delays - 1) % delays];
             if (i < border)

@@ -11,7 +11,11 @@ import numpy as np
 import pytest
 from commands import posefab
 
+from posefab.boards.board import load_board
+from posefab.compile.graph_file import load_graph
+from posefab.compile.planner import make_plan
 from posefab.model_zoo.datasets import read_dataset
+from posefab.rtl.backend import RtlBackend
 from posefab.runtime.bundle import open_bundle
 
 
@@ -36,6 +40,11 @@ def test_it_fits_a_pynq_z2_at_the_cameras_rate(bundle):
         for depth in ("depth", "frame_depth")
     )
     assert planned < default / 10
+
+
+def test_in_verilog_it_takes_a_pixel_a_cycle_and_spares_block_ram(bundle):
+    plan = make_plan(load_graph(bundle.path), load_board("pynq-z2"), RtlBackend())
+    assert plan.cycles < 1.001 * 720 * 576 and plan.resources.bram18 <= 250
 
 
 def test_it_verifies_and_gives_equal_poses_on_real_pictures(bundle, tmp_path):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -90,6 +92,8 @@ def test_only_the_score_of_a_pose_is_scaled():
     poses = port((2, 3, 1), 12, True, "poses", scale=0.5)
     real = poses.to_real(np.array([[7, 3, 4], [-2048, 0, 0]])[:, :, None])
     assert real.tolist() == [[3.5, 3, 4], [-np.inf, 0, 0]]
+    refined = replace(poses, cell_steps=16).to_real(np.array([[7, -3, 40]])[:, :, None])
+    assert refined.tolist() == [[3.5, -3 / 16, 2.5]]
 
 
 def test_rounding_takes_halves_up_and_saturates():
