@@ -36,6 +36,11 @@ class Batch:
     pixels: Tensor  # [B, 3, H, W], 0 to 255
     cells: Tensor  # [B, J, 2], in map cells; NaN where unlabelled
 
+    @property
+    def is_empty(self) -> Tensor:
+        """Which crops show nobody."""
+        return (self.cells < NOWHERE / 8).flatten(1).any(1)
+
 
 class Batches:
     """Draws crops from groups of people and from pictures of nobody.

@@ -10,7 +10,7 @@ from scipy.cluster.vq import kmeans2
 
 from posefab.compile.maxsum import Offsets, Skeleton
 from posefab.errors import Refused
-from posefab.model_zoo.batches import NOWHERE, Batches
+from posefab.model_zoo.batches import Batches
 from posefab.model_zoo.people import Body, Points
 
 TYPES = 11
@@ -24,8 +24,8 @@ def fit_skeleton(batches: Batches) -> Skeleton:
 
 def augmented_cells(batches: Batches, strength: float = 1.0) -> Points:
     """Some people's joints as the network will see them: [N, J, 2]."""
-    cells = torch.cat([batches.draw(step, 32, strength).cells for step in range(64)])
-    return cells[~(cells < NOWHERE / 8).flatten(1).any(1)].double().numpy()
+    drawn = (batches.draw(step, 32, strength) for step in range(64))
+    return torch.cat([batch.cells[~batch.is_empty] for batch in drawn]).double().numpy()
 
 
 def fit_offsets(body: Body, cells: Points, types: int = TYPES) -> tuple[Offsets, ...]:

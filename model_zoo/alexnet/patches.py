@@ -20,7 +20,8 @@ SCATTER = (0.6, 0.6, 0.6, 2.5, 2.5)  # of the patches drawn round each joint, in
 ANYWHERE = 24  # further patches of each crop
 SPREAD = 0.6  # of a joint's claim on the patches round it, in strides
 RATE = 1.5
-WARM_UP_SHARE, DECAY_SHARE = 0.02, 0.7
+WARM_UP = 120
+DECAY_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,7 @@ class Classifying:
             conv.fold()
 
     def pace(self, step: int) -> float:
-        rising, left = (step + 1) / self.steps, 1 - step / self.steps
-        return RATE * min(rising / WARM_UP_SHARE, 1, left / DECAY_SHARE)
+        return RATE * min((step + 1) / WARM_UP, 1, (1 - step / self.steps) / DECAY_SHARE)
 
     def draw(self, batches: Batches, start: int, step: int, size: int) -> Patches:
         crops = batches.draw(start + step, size, STRENGTH, slim=True)
