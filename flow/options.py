@@ -175,6 +175,7 @@ def _train(add: Add) -> None:
     add("--network", type=str.lower, metavar="NAME", help="the kind to train (default: pose-edge)")
     add("--negatives", action="append", metavar="FOLDER", help="pictures that show nobody")
     add("--start", metavar="MODEL", help="a zoo name or a checkpoint to go on from")
+    add("--tables", action="store_true", help="only fit tables in place of --start's parabolas")
     add("--steps", type=int, help="batches in the first and longest phase")
     add("--width", type=float, help="of pose-alexnet, as a share of AlexNet's (default: 0.16)")
     add("--types", type=int, metavar="K", help="of each limb of pose-alexnet (default: 3)")

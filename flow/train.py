@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from posefab.errors import Refused
+from posefab.model_zoo import tables as tables_trainer
 from posefab.model_zoo.datasets import read_dataset
 from posefab.model_zoo.models import load_zoo_model
 from posefab.model_zoo.network import USUAL, ZooNetwork, trainer
@@ -26,6 +27,7 @@ def train(
     steps: int | None = None,
     width: float | None = None,
     types: int | None = None,
+    tables: bool = False,
     seed: int = 0,
     force: bool = False,
 ) -> Any:
@@ -45,6 +47,7 @@ def train(
         steps: Batches of 32 in the first and longest phase.
         width: Of pose-alexnet, as a share of AlexNet's own.
         types: The paper's K, for pose-alexnet.
+        tables: Only turn the parabolas of `start`, a pose-edge network, into tables and fit those.
         seed: For the first weights and the augmentation.
         force: Replace `output` if it exists.
 
@@ -53,12 +56,13 @@ def train(
     """
     first = None if start is None else load_zoo_model(start)
     kind = _kind(network, first)
-    recipe = _recipe(kind, steps=steps, width=width, types=types, seed=seed)
+    method = tables_trainer if tables else trainer(kind)
+    recipe = _recipe(method.Recipe, kind, steps=steps, width=width, types=types, seed=seed)
     _check_output(Path(output), force)
     if not data:
         public = public_data()
         data, negatives = [public / "lsp", public / "lspet"], negatives or [public / "negatives"]
-    return trainer(kind).train(
+    return method.train(
         [read_dataset(source, "train") for source in several(data)],
         [path for folder in several(negatives) for path in list_pictures(Path(folder))],
         Path(output),
@@ -78,9 +82,9 @@ def _kind(network: str | None, start: ZooNetwork | None) -> str:
     return start.kind
 
 
-def _recipe(kind: str, **options: object) -> Any:
+def _recipe(recipe: Any, kind: str, **options: object) -> Any:
     """An option that is None keeps the network's own default."""
-    recipe, given = trainer(kind).Recipe, {k: v for k, v in options.items() if v is not None}
+    given = {k: v for k, v in options.items() if v is not None}
     for name in sorted(given.keys() - {field.name for field in dataclasses.fields(recipe)}):
         raise Refused(f"{kind} has no setting --{name}.", "Leave it out, or choose a --network.")
     return recipe(**given)

@@ -133,6 +133,7 @@ def _compiled_loss() -> Callable[[PoseEdge, Tensor, Tensor, bool], Tensor]:
 
 
 def _constrain(model: PoseEdge) -> None:
-    model.tree.deformation.detach()[..., 1::2].clamp_(min=0)
+    if not model.tree.tables:
+        model.tree.deformation.detach()[..., 1::2].clamp_(min=0)
     model.tree.appearance_weights.detach().clamp_(min=LEAST_APPEARANCE)
     model.tree.pairwise_weights.detach().clamp_(min=LEAST_GAIN)

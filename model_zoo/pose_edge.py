@@ -104,11 +104,15 @@ class PoseEdge(ZooNetwork):
         return poses
 
     def settings(self) -> dict[str, Any]:
-        return tree_settings(self.tree) | {"refines": self.shifts is not None}
+        extras = {"refines": self.shifts is not None, "tables": self.tree.tables}
+        return tree_settings(self.tree) | extras
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> PoseEdge:
-        return cls(*tree_from(settings), settings.get("refines", False))
+        model = cls(*tree_from(settings), settings.get("refines", False))
+        if settings.get("tables", False):
+            model.tree = model.tree.with_tables()
+        return model
 
     @property
     def backbone(self) -> list[Conv]:

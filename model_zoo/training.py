@@ -49,7 +49,7 @@ def train(
     start: PoseEdge | None = None,
 ) -> Trained:
     """The first data set gives the joints."""
-    course = Course(_body(datasets[0].body, start), datasets, empty, output, recipe)
+    course = Course(body_for(datasets[0].body, start), datasets, empty, output, recipe)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         model = _first_model(course.batches, start)
@@ -57,7 +57,7 @@ def train(
     return course.conclude(model, model.tree, WIDTHS)
 
 
-def _body(labelled: Body, start: PoseEdge | None) -> Body:
+def body_for(labelled: Body, start: PoseEdge | None) -> Body:
     """A checkpoint keeps its tree if the data has the same joints."""
     if start and sorted(find(start.tree.joints, labelled.joints)) == [*range(len(labelled.joints))]:
         return Body(start.tree.joints, start.tree.skeleton.parents)
@@ -68,7 +68,10 @@ def _first_model(batches: Batches, start: PoseEdge | None) -> PoseEdge:
     joints = batches.body.joints
     if start and start.tree.joints == joints:
         model = PoseEdge(start.tree.skeleton, joints)
-        model.load_state_dict(model.state_dict() | start.state_dict())
+        weights = start.state_dict()
+        if start.tree.tables:  # the backbone learns beside parabolas, which start afresh
+            del weights["tree.deformation"]
+        model.load_state_dict(model.state_dict() | weights)
         model.unfold_gains()
     else:
         model = PoseEdge(fit_skeleton(batches), joints)

@@ -89,6 +89,23 @@ def test_a_run_that_is_stopped_in_every_phase_ends_with_the_same_bits(
     assert ours.onnx_metadata == theirs.onnx_metadata
 
 
+def test_tables_grow_out_of_the_parabolas_and_nothing_else_changes(coco_file, checkpoint, tmp_path):
+    path = tmp_path / "tables.safetensors"
+    train(path, coco_file, start=checkpoint, tables=True, steps=3)
+    before, after = load_checkpoint(checkpoint), load_checkpoint(path)
+    moved = (after.tree.deformation - before.tree.with_tables().deformation).abs().max()
+    assert 1e-3 < moved < 0.1
+    after.tree.deformation = before.tree.deformation
+    torch.testing.assert_close(after.state_dict(), before.state_dict(), rtol=0, atol=0)
+    train(tmp_path / "again.safetensors", coco_file, start=path, steps=1)
+
+
+@pytest.mark.parametrize(("start", "words"), [(None, "as --start"), ("pose-edge", "the data has")])
+def test_tables_need_a_trained_tree_of_the_same_joints(start, words, coco_file, tmp_path):
+    with pytest.raises(Refused, match=words):
+        train(tmp_path / "t.safetensors", coco_file, start=start, tables=True)
+
+
 def test_the_shipped_backbone_learns_new_joints(coco_file, tmp_path):
     trained = train(tmp_path / "tuned.safetensors", coco_file, start="pose-edge", steps=120)
     assert trained.validation.pck >= 60
