@@ -18,7 +18,6 @@ from posefab.model_zoo.pose_edge import Conv, PoseEdge
 WARM_UP = 200
 DECAY_SHARE = 0.7
 LEAST_GAIN = 0.02  # a term with no weight could not be unfolded for further training
-LEAST_APPEARANCE = 0.6  # the rivals stand for the whole map only while appearance counts
 KERNEL_NORM = 2.5  # where Muon and its weight decay hold an output channel's weights
 
 
@@ -38,6 +37,8 @@ class Phase(abc.ABC):
 
     def loss(self, model: PoseEdge, batch: Batch) -> Tensor:
         _constrain(model)
+        # Left free, all the tree's weights grow, which makes the soft hinge hard and noisy.
+        model.tree.appearance_weights.detach().fill_(1)
         loss = _compiled_loss() if self.is_compiled else losses.total_loss
         return loss(model, batch.pixels, batch.cells, self.bfloat16)
 
@@ -135,5 +136,5 @@ def _compiled_loss() -> Callable[[PoseEdge, Tensor, Tensor, bool], Tensor]:
 def _constrain(model: PoseEdge) -> None:
     if not model.tree.tables:
         model.tree.deformation.detach()[..., 1::2].clamp_(min=0)
-    model.tree.appearance_weights.detach().clamp_(min=LEAST_APPEARANCE)
+    model.tree.appearance_weights.detach().clamp_(min=LEAST_GAIN)
     model.tree.pairwise_weights.detach().clamp_(min=LEAST_GAIN)
