@@ -29,7 +29,7 @@ def rules_nothing_out(maps: Tensor) -> bool:
 
 def can_fuse(x: Tensor, cost_x: Tensor, cost_y: Tensor) -> bool:
     usable = x.is_cpu or (x.is_cuda and _has_triton())
-    fitting = x.ndim == 4 and cost_y.shape[:-1] == x.shape[1:2]
+    fitting = x.ndim == 4 and cost_x.shape[:1] == cost_y.shape[:-1] == x.shape[1:2]
     return usable and fitting and _are_ordinary((x, cost_x, cost_y))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import json
 import math
@@ -34,6 +36,8 @@ _EXTRAS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 for done, 1 for a failed check, 2 for refused input."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments is None:
+        _collect_less()
     as_json = "--json" in (sys.argv if arguments is None else arguments)
     try:
         options = {name: v for name, v in vars(parse(arguments)).items() if v is not None}
@@ -50,6 +54,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     record, text = _shown(command, result)
     print(json.dumps(_plain(record), default=str) if as_json else text)
     return 0 if getattr(result, "passed", True) else 1
+
+
+def _collect_less() -> None:
+    """Imports make a million lasting objects. Searching them for garbage would take a second."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _call(command: str, options: dict[str, Any]) -> Any:
@@ -88,7 +98,7 @@ def _shown(command: str, result: Any) -> tuple[Any, str]:
         return {"findings": result}, summaries.findings(result)
     if command == "build":
         return result, summaries.built(result)
-    return result, summaries.trained(result) if command == "train" else str(result)
+    return result, str(result)
 
 
 def _plain(value: Any) -> Any:

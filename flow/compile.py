@@ -23,7 +23,7 @@ from posefab.compile.loss import layer_errors
 from posefab.compile.plan import Plan
 from posefab.compile.planner import make_plan
 from posefab.compile.preprocessing import Preprocessing
-from posefab.compile.reference import Reference, as_tensor
+from posefab.compile.reference import as_tensor, plain_trace
 from posefab.compile.tune import AIM, MAX_ERROR
 from posefab.compile.widths import Bits
 from posefab.errors import Failed, Refused
@@ -34,7 +34,6 @@ from posefab.flow.datasheet import write_datasheet
 from posefab.flow.models import Framing, Size
 from posefab.flow.quantised import Quantised, quantise_model
 from posefab.flow.report import write_report
-from posefab.model_zoo.swimmers import Clip
 from posefab.runtime.bundle import Bundle, check_destination, open_bundle, write_bundle, write_npz
 from posefab.runtime.fitting import encode
 from posefab.runtime.frames import Frame
@@ -191,7 +190,9 @@ def _write_model(
     (folder / "model.onnx").write_bytes(quantised.model.onnx.SerializeToString(deterministic=True))
     save_graph(graph, folder)
     frames = _test_frames(quantised, manifest)
-    outputs = Reference(graph).run_batch(frames)
+    # By the plain operators, so that every use of the vectors also checks the tuned kernels.
+    found = plain_trace(graph, frames, {output.node for output in graph.outputs})
+    outputs = [found[output.node] for output in graph.outputs]
     ports = zip(manifest.outputs.ports, outputs, strict=True)
     vectors = {f"input_{i}": x for i, x in enumerate(frames)}
     vectors |= {f"output_{i}": y.astype(port.dtype) for i, (port, y) in enumerate(ports)}
@@ -244,6 +245,8 @@ def _module_outputs(quantised: Quantised, manifest: Manifest, frames: list[Array
 
 def _drawn_sample(seed: int, manifest: Manifest) -> list[Array]:
     """Every input of a zoo model takes pixels."""
+    from posefab.model_zoo.swimmers import Clip  # numba is slow to import
+
     frame = Frame(seed, "swimmer", Clip(seed).frame(0))
     camera = replace(manifest.camera, pictures=True)
     return [encode(frame, port, camera)[0] for port in manifest.inputs.ports]

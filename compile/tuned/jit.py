@@ -31,6 +31,11 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return kernel  # type: ignore[no-any-return]
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of a kernel's inner loop, which costs no call."""
+    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[no-any-return]
+
+
 def aligned(shape: tuple[int, ...], kind: Any) -> Array:
     """An empty array of 32-bit numbers that starts a cache line, which halves a vector's cost."""
     size = math.prod(shape)

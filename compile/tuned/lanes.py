@@ -103,6 +103,17 @@ def store_some(_: Any, array: Any, index: Any, most: Any, vector: Any) -> Any:
 
 
 @_primitive
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks for a cache line. An index beyond the array does no harm."""
+
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, *arguments, ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+
+    return types.void(array, types.intp), code
+
+
+@_primitive
 def all_below(_: Any, a: Any, b: Any) -> Any:
     """Whether every lane of `a` is less than that of `b`. A NaN is not."""
 

@@ -1,6 +1,6 @@
 """`compile.maxsum` without gradients, on contiguous float32 arrays, and with the same bits.
 
-A function gives None if it meets a NaN or plus infinity, which are left to the plain one.
+A function gives None for NaN, plus infinity and shapes that do not match. The plain one has those.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posefab.compile.tuned.jit import aligned, jit
+from posefab.compile.tuned.jit import aligned, inlined, jit
 from posefab.compile.tuned.lanes import (
     LANES,
     all_below,
     larger,
     load,
     load_some,
+    prefetch,
     splat,
     store,
     store_some,
@@ -28,12 +29,15 @@ if TYPE_CHECKING:
     from posefab.compile.maxsum import Edge, Skeleton
 
 WIDE = 4 * LANES  # cells at a time: four registers hide the latency of a maximum
+CACHED, AHEAD = 7000, 3  # cells in the nearest cache, and lines to ask for early
 NOWHERE = np.float32(-np.inf)
 _FLOAT = np.float32
 _ONES = np.ones(2, _FLOAT)
 
 
 def max_conv(x: Array, cost_x: Array, cost_y: Array) -> Array | None:
+    if x.ndim != 4 or not _are_costs(cost_x, cost_y, x.shape[1:2], cost_y.shape[-1] // 2):
+        return None
     result, costs = np.empty_like(x), _costs(cost_x, cost_y)
 
     def work(part: slice) -> Any:
@@ -51,7 +55,11 @@ def message(
     *,
     edge: Edge,
 ) -> Array | None:
-    if not (weights[0] > 0 and weights[1] > 0):  # any other would spoil minus infinity
+    types = len(edge.offsets)
+    if pairwise.ndim != 5 or pairwise.shape != (len(child), 2, types, *child.shape[1:]):
+        return None
+    # A weight that is not positive would spoil minus infinity.
+    if not (_are_costs(cost_x, cost_y, (types,), edge.radius) and weights[0] > 0 < weights[1]):
         return None
     result, links = np.empty_like(child), (_offsets(edge), *_costs(cost_x, cost_y), weights)
     tied = edge.pairing == "tied"
@@ -74,7 +82,13 @@ def search(
     count: int = 1,
 ) -> tuple[Array, Array, Array, Array] | None:
     """The root's map, and then what `maxsum.search` gives."""
-    scores, (batch, joints) = appearance.copy(), appearance.shape[:2]
+    batch, joints, size = len(appearance), len(skeleton.parents), pairwise.shape[4:]
+    shapes = (batch, joints, *size), (batch, joints - 1, 2, skeleton.types, *size)
+    if len(size) != 2 or (appearance.shape, pairwise.shape) != shapes:
+        return None
+    if not _are_costs(cost_x, cost_y, (joints - 1, skeleton.types), skeleton.radius):
+        return None
+    scores = appearance.copy()
     best = np.full((batch, count), NOWHERE)
     cells = np.zeros((batch, count, joints, 2), np.int64)
     types = np.zeros((batch, count, joints - 1), np.int64)
@@ -92,6 +106,12 @@ def search(
         return True
 
     return (scores[:, root], best, cells, types) if all(in_shares(work, batch)) else None
+
+
+def _are_costs(cost_x: Array, cost_y: Array, kernels: tuple[int, ...], radius: int) -> bool:
+    """The kernels check no index."""
+    shape = (*kernels, 2 * radius + 1)
+    return cost_y.shape == shape and cost_x.shape in (shape, (*shape, shape[-1]))
 
 
 @lru_cache(maxsize=64)
@@ -115,7 +135,8 @@ def _costs(cost_x: Array, cost_y: Array) -> tuple[Array, Array]:
 def _ring(maps: Array, cost_y: Array) -> Array:
     """Room for the latest lines of a window, and for their sweeps."""
     side = cost_y.shape[-1]
-    lines, pitch = 1 << (side + 1).bit_length(), (maps.shape[-1] + side + WIDE + 15) // 16 * 16
+    strip = min(maps.shape[-1], max(CACHED // side, WIDE))
+    lines, pitch = 1 << (side + 1).bit_length(), (strip + side + WIDE + 15) // 16 * 16
     return aligned((2, lines, pitch), _FLOAT)
 
 
@@ -181,14 +202,14 @@ def _message(
 
 @jit
 def _add_best(child: Array, types: Array, weight: float) -> Any:
-    seen = splat(_FLOAT(0), WIDE)
+    seen = _all(0)
     for at in range(0, child.size, WIDE):
-        best, most = splat(NOWHERE, WIDE), child.size - at
+        best, most = _all(NOWHERE), child.size - at
         for k in range(len(types)):
             term = _read(types[k], at, most)
             best, seen = larger(best, term), seen + term
-        store_some(child, at, most, _read(child, at, most) + best * splat(weight, WIDE))
-    return all_below(seen, splat(-NOWHERE, WIDE))
+        store_some(child, at, most, _read(child, at, most) + best * _all(weight))
+    return all_below(seen, _all(-NOWHERE))
 
 
 @jit
@@ -197,67 +218,94 @@ def _raise_to(
 ) -> Any:
     """Raises `result` to the max-convolution of `x + before`, read at (dx, dy), plus `after`.
 
-    An empty map adds nothing. The three stages work a line apart, so that no load has to wait
-    for the store just before it. A sum of all that is read shows up NaN and plus infinity.
+    An empty map adds nothing. Three stages work a line apart, so that no load has to wait for the
+    store just before it. A sum of all that is read shows up NaN and plus infinity.
     """
     (height, width), (cost_x, cost_y, gain_before, gain_after) = x.shape, costs
-    side, last, pitch = len(cost_y), ring.shape[1] - 1, ring.shape[2]
-    lines, swept, radius = ring[0], ring[1], side // 2
-    left, top = dx - radius, dy - radius
-    low, high = max(left, 0), min(left + width + side - 1, width)
-    first, end = max(top, 0), min(top + height + side - 1, height)
-    seen = splat(_FLOAT(0), WIDE)
-    _rule_out(lines)
-    for step in range(height + side + 1):
-        y = step - side - 1
-        for at in range(0, width if y >= 0 else 0, WIDE):
-            best, most = splat(NOWHERE, WIDE), width - at
-            for line in range(max(top + y, first), min(top + y + side, end)):
-                start, i = (line & last) * pitch + at, line - top - y
-                if len(cost_x) == 1:
-                    best = larger(
-                        best, load(swept, start, WIDE) - splat(cost_y[np.uint64(i)], WIDE)
-                    )
-                else:
-                    best = _sweep(best, lines, start, cost_x[i], cost_y[i])
-            if after.size:
-                term = _read(after, y * width + at, most) * splat(gain_after, WIDE)
-                best, seen = best + term, seen + term
-            store_some(
-                result, y * width + at, most, larger(best, _read(result, y * width + at, most))
-            )
-        line = top + step - 1
-        for at in range(0, width if first <= line < end and len(cost_x) == 1 else 0, WIDE):
-            start = (line & last) * pitch + at
-            store(swept, start, _sweep(splat(NOWHERE, WIDE), lines, start, cost_x[0], _FLOAT(-0.0)))
-        line += 1
-        for at in range(low, high if first <= line < end else low, WIDE):
-            term = _read(x, line * width + at, high - at)
-            if before.size:
-                term = term + _read(before, line * width + at, high - at) * splat(gain_before, WIDE)
-            store(lines, (line & last) * pitch + at - left, term)
-            seen = seen + term
-    return all_below(seen, splat(-NOWHERE, WIDE))
+    side, separable, strip = len(cost_y), len(cost_x) == 1, _strip(len(cost_y))
+    lines, top, seen = ring[0, : 1 if separable else ring.shape[1]], dy - side // 2, _all(0)
+    source = ring[1] if separable else lines
+    sources = max(top, 0), min(top + height + side - 1, height)  # the lines of x that are read
+    for first in range(0, width, strip):
+        count, left = min(strip, width - first), first + dx - side // 2
+        low, high = max(left, 0), min(left + count + side - 1, width)
+        _rule_out(lines)
+        for line in range(top, top + height + side + 1):
+            y = line - top - side - 1
+            for at in range(0, count if y >= 0 else 0, WIDE):
+                best = _down(source, at, top + y, sources, cost_x, cost_y)
+                cell, most = y * width + first + at, count - at
+                if after.size:
+                    term = _stream(after, cell, most) * _all(gain_after)
+                    best, seen = best + term, seen + term
+                store_some(result, cell, most, larger(best, _stream(result, cell, most)))
+            for at in range(0, count if separable and sources[0] < line <= sources[1] else 0, WIDE):
+                swept = _sweep(_all(NOWHERE), lines, at, cost_x[0], _FLOAT(-0.0))
+                store(source, _start(source, line - 1) + at, swept)
+            for at in range(low, high if sources[0] <= line < sources[1] else low, WIDE):
+                term = _stream(x, line * width + at, high - at)
+                if before.size:
+                    term = term + _stream(before, line * width + at, high - at) * _all(gain_before)
+                store(lines, _start(lines, line) + at - left, term)
+                seen = seen + term
+    return all_below(seen, _all(-NOWHERE))
 
 
-@jit
-def _sweep(best: Any, lines: Array, start: int, costs: Array, extra: float) -> Any:
-    for i in range(len(costs)):
-        best = larger(best, load(lines, start + i, WIDE) - splat(costs[i] + extra, WIDE))
+@inlined
+def _down(source: Array, at: int, top: int, sources: Any, cost_x: Array, cost_y: Array) -> Any:
+    """The best of the window's lines, which under a parabola have been swept already."""
+    best = _all(NOWHERE)
+    for line in range(max(top, sources[0]), min(top + len(cost_y), sources[1])):
+        start, i = _start(source, line) + at, np.uint64(line - top)
+        if len(cost_x) == 1:
+            best = larger(best, load(source, start, WIDE) - _all(cost_y[i]))
+        else:
+            best = _sweep(best, source, start, cost_x[i], cost_y[i])
     return best
 
 
-@jit
+@inlined
+def _strip(side: int) -> int:
+    """So many columns at a time keep a window's lines in the nearest cache."""
+    return max(1, CACHED // (side * WIDE)) * WIDE
+
+
+@inlined
+def _start(ring: Array, line: int) -> int:
+    return (line & (len(ring) - 1)) * ring.shape[1]  # type: ignore[no-any-return]
+
+
+@inlined
+def _stream(plane: Array, at: int, most: int) -> Any:
+    """Reads, and asks for the same cells some lines on, since a large map comes from memory."""
+    for cell in range(0, WIDE, 16):
+        prefetch(plane, at + cell + AHEAD * plane.shape[1])
+    return _read(plane, at, most)
+
+
+@inlined
+def _all(value: float) -> Any:
+    return splat(_FLOAT(value), WIDE)
+
+
+@inlined
+def _sweep(best: Any, lines: Array, start: int, costs: Array, extra: float) -> Any:
+    for i in range(len(costs)):
+        best = larger(best, load(lines, start + i, WIDE) - _all(costs[i] + extra))
+    return best
+
+
+@inlined
 def _read(array: Array, at: int, most: int) -> Any:
     if most >= WIDE:
         return load(array, at, WIDE)
-    return load_some(array, at, most, splat(NOWHERE, WIDE))
+    return load_some(array, at, most, _all(NOWHERE))
 
 
 @jit
 def _rule_out(array: Array) -> None:
     for at in range(0, array.size, WIDE):
-        store_some(array, at, array.size - at, splat(NOWHERE, WIDE))
+        store_some(array, at, array.size - at, _all(NOWHERE))
 
 
 @jit

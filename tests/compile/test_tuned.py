@@ -13,6 +13,7 @@ from needs import ROOT
 
 from posefab.compile import maxsum_routes
 from posefab.compile.graph import Graph
+from posefab.compile.graph_file import save_graph
 from posefab.compile.ops.add import Add
 from posefab.compile.ops.concat import Concat
 from posefab.compile.ops.max_conv import MaxConv
@@ -125,6 +126,20 @@ def test_threads_and_steps_keep_a_batch_in_order(monkeypatch):
     batch = sketch.rng.integers(-128, 128, (10, 200, 300, 4))
     (wanted,) = plain_trace(graph, [batch], [graph.outputs[0].node]).values()
     np.testing.assert_array_equal(Reference(graph).run_batch([batch])[0], wanted)
+
+
+def test_a_saved_graph_runs_without_pytorch(tmp_path):
+    sketch = Sketch()
+    sketch.tree(sketch.conv(sketch.input(6, 7, 3), 4), [-1, 0], 2, 1)
+    save_graph(sketch.integer(), tmp_path)
+    check = (
+        "import pathlib, sys, numpy, posefab.flow.run\n"
+        "from posefab.compile import graph_file, reference\n"
+        "graph = graph_file.load_graph(pathlib.Path(sys.argv[1]))\n"
+        "assert reference.Reference(graph).run([numpy.ones((6, 7, 3), int)])[0].any()\n"
+        "assert not {'torch', 'onnx', 'onnx_ir'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", check, tmp_path], check=True)
 
 
 def test_a_processor_with_no_dot_products_and_no_folder_for_the_cache():

@@ -35,6 +35,9 @@ def results(appearance, pairwise, cost_x, cost_y, skeleton):
     return [
         maxsum.max_conv(pairwise[:, 0, 0], *costs),
         maxsum.message(appearance[:, 0], pairwise[:, 0], *costs, skeleton.edges[0]),
+        maxsum.message(
+            appearance[:, 1], pairwise[:, 1], *costs, skeleton.edges[1], torch.tensor([0.3, 1.7])
+        ),
         maxsum.root_scores(appearance, pairwise, cost_x, cost_y, skeleton),
         maxsum.best_poses(appearance, pairwise, cost_x, cost_y, skeleton, 6),
     ]
@@ -57,6 +60,17 @@ def test_values_and_ties(seed, whole, monkeypatch):
     tuned, plain = both_ways(lambda: results(*terms, skeleton), monkeypatch)
     torch.testing.assert_close(tuned, plain, rtol=0, atol=0)
     torch.testing.assert_close(terms, before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("table", [False, True])
+def test_a_map_that_is_taken_in_strips(table, monkeypatch):
+    torch.manual_seed(0)
+    edge = maxsum.Edge(((-30, 2), (0, 0), (500, -1)), 9)
+    maps = torch.randn(1, 5, 1000), torch.randn(1, 2, 3, 5, 1000)
+    costs = maxsum.table(torch.randn(3, 19, 19)) if table else torch.randn(2, 3, 19)
+    weights = torch.tensor([0.3, 1.7])
+    tuned, plain = both_ways(lambda: maxsum.message(*maps, *costs, edge, weights), monkeypatch)
+    assert torch.equal(tuned, plain)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -83,6 +97,14 @@ def test_a_diverged_network_is_not_hidden(seed, term, value, monkeypatch):
     tuned = results(*terms, skeleton)
     monkeypatch.setattr(maxsum_routes, "_are_ordinary", lambda _: False)
     torch.testing.assert_close(tuned, results(*terms, skeleton), rtol=0, atol=0, equal_nan=True)
+
+
+def test_shapes_that_only_broadcast_or_do_not_match_reach_no_kernel():
+    x, costs = torch.randn(2, 3, 4, 5), torch.rand(2, 1, 3)
+    assert torch.equal(maxsum.max_conv(x, *costs), maxsum.max_conv(x, *costs.repeat(1, 3, 1)))
+    (appearance, pairwise, *costs), skeleton = random_case(4)
+    with pytest.raises((RuntimeError, IndexError)):
+        maxsum.search(appearance, pairwise[:, :2], *costs, skeleton, 1)
 
 
 def test_vmap_still_sees_through():
