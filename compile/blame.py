@@ -14,6 +14,8 @@ from torch import Tensor
 from posefab.compile.channels import Batches
 from posefab.compile.graph import Graph, Node, Op
 from posefab.compile.ops.conv import Conv
+from posefab.compile.ops.forest import Forest
+from posefab.compile.ops.hog import Hog
 from posefab.compile.ops.tree import Tree
 from posefab.compile.reference import layers
 
@@ -121,6 +123,8 @@ def _effects(
         twin, xs = integer[node.name], [values[name] for name in node.inputs]
         op = node.op.heads if isinstance(node.op, Tree) else node.op
         y = op.evaluate(*xs).float() if xs else values[node.name]
+        if isinstance(node.op, Hog | Forest):
+            y = y + _stand_in_slope(y, xs, random)
         if isinstance(node.op, Conv):
             error = weight_error(node.op, twin, integer[node.inputs[0]]).evaluate(xs[0].detach())
             error = error - error.mean(dim=(2, 3), keepdim=True) * (node.shape.pixels > 1)
@@ -139,3 +143,10 @@ def _effects(
         total.backward()  # type: ignore[no-untyped-call]
     slopes = {rounding: knob.grad for rounding, knob in knobs.items() if knob.grad is not None}
     return {rounding: float(slope.nan_to_num(0, 0, 0)) ** 2 for rounding, slope in slopes.items()}
+
+
+def _stand_in_slope(y: Tensor, inputs: Sequence[Tensor], random: torch.Generator) -> Tensor:
+    """Zero, with a random gradient, so that blame passes through a layer that has none."""
+    x = torch.cat([source.flatten() for source in inputs])
+    slopes = torch.randn(len(x), generator=random) * _rms(y) / (_rms(x.detach()) or 1)
+    return (x - x.detach()) @ slopes / len(x) ** 0.5

@@ -17,7 +17,7 @@ CHANNELS = 4 * BINS  # a block is 2 x 2 cells
 LEAST_SIDE = 2 * CELL
 CELL_SHIFT = 5
 FLOOR = 1 << 14  # added to a block's energy, so that noise on a flat patch stays small
-LIMIT = 255
+LIMIT = 127  # a quarter: no one edge dominates, and a difference of two fits a byte
 BLOCKS = Format(8, signed=False, exponent=-9)
 # 2^11 / sqrt(i) for the top 7 or 8 bits of an energy. Entries below 64 are never read.
 GAINS = np.minimum(nearest(2**11 / np.sqrt(np.arange(256) + 0.5)), 255)

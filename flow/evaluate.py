@@ -25,6 +25,7 @@ from posefab.compile.preprocessing import Preprocessing
 from posefab.compile.reference import Reference, as_tensor, layers
 from posefab.compile.widths import Bits
 from posefab.errors import Refused
+from posefab.flow.evaluate_legs import LegEvaluation, evaluate_legs, finds_legs
 from posefab.flow.models import Framing
 from posefab.flow.quantised import quantise_model
 from posefab.flow.summaries import table
@@ -88,8 +89,10 @@ def evaluate(
     device: str = "cpu",
     weight_bits: Bits = None,
     activation_bits: Bits = None,
-) -> Evaluation:
+) -> Evaluation | LegEvaluation:
     """Score the best pose in each picture, seen at its own scale and centred on black.
+
+    A label-grid model is scored on a window round each labelled pelvis instead.
 
     Args:
         model: A bundle, or a zoo name or checkpoint, which is quantised as `compile` would.
@@ -107,6 +110,12 @@ def evaluate(
         network = _of_bundle(as_bundle(model))
     else:
         network = _of_model(model, weight_bits, activation_bits)
+    if isinstance(network, Graph):
+        if negatives:
+            raise Refused(
+                "label-grid is scored on labelled people alone.", "Leave out --negatives."
+            )
+        return evaluate_legs(network, dataset, device)
     empty = [path for folder in several(negatives) for path in list_pictures(Path(folder))]
     return _evaluation(network, dataset, empty, Reference(network.integer, device))
 
@@ -187,14 +196,18 @@ def _argmax(tree: Tree, features: Tensor) -> tuple[Tensor, Tensor]:
     return refined(cells, shifts) if tree.refines else cells, cells
 
 
-def _of_model(model: str | Path, weight_bits: Bits, activation_bits: Bits) -> _Network:
+def _of_model(model: str | Path, weight_bits: Bits, activation_bits: Bits) -> _Network | Graph:
     found = quantise_model(
         model, Framing(), weight_bits=weight_bits, activation_bits=activation_bits
     )
+    if finds_legs(found.integer):
+        return found.integer
     return _Network(found.real, found.integer, _pose(found.pose, model), found.camera)
 
 
-def _of_bundle(bundle: Bundle) -> _Network:
+def _of_bundle(bundle: Bundle) -> _Network | Graph:
+    if finds_legs(graph := load_graph(bundle.path)):
+        return graph
     manifest, port = bundle.manifest, bundle.manifest.inputs.ports[0]
     pose = _pose(manifest.pose, bundle.path)
     if not manifest.camera.pictures or port.shape[2] != 3:
@@ -202,7 +215,7 @@ def _of_bundle(bundle: Bundle) -> _Network:
     std = tuple(1 / gain for gain in port.scale)
     mean = tuple(-offset / gain for gain, offset in zip(port.scale, port.offset, strict=True))
     real = lower(import_onnx(load_onnx(bundle.path / "model.onnx")), Preprocessing(255, mean, std))
-    return _Network(real, without_camera(load_graph(bundle.path)), pose, manifest.camera)
+    return _Network(real, without_camera(graph), pose, manifest.camera)
 
 
 def _pose(pose: PoseInfo | None, model: str | Path) -> PoseInfo:

@@ -11,7 +11,6 @@ from posefab.boards.board import RESOURCE_NAMES
 if TYPE_CHECKING:
     from posefab.boards.build_record import BuildRecord
     from posefab.flow.doctor import Finding
-    from posefab.model_zoo.course import Trained
     from posefab.runtime.bundle import Bundle
 
 _LAYERS_SHOWN = 8
@@ -78,13 +77,6 @@ def built(record: BuildRecord) -> str:
         rows = [(title, f"{used[name]:,}") for name, title in RESOURCE_NAMES.items()]
         lines.append(table([("resource", "used (vendor)"), *rows], right=(1,)))
     return "\n".join(lines)
-
-
-def trained(result: Trained) -> str:
-    return (
-        f"PCK@0.2 on {result.validation.people} held-out people: {result.validation.pck:.1f}% "
-        "(measured, in float)."
-    )
 
 
 def findings(found: Sequence[Finding]) -> str:

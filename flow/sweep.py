@@ -18,7 +18,7 @@ from posefab.compile.widths import Widths
 from posefab.errors import PosefabError, Refused
 from posefab.flow import build as building
 from posefab.flow.compile import compile_model
-from posefab.flow.evaluate import evaluate
+from posefab.flow.evaluate import Evaluation, evaluate
 from posefab.flow.models import Framing
 from posefab.flow.quantised import quantise_model
 from posefab.flow.sweep_results import Point, Sweep, check_folder, write_results
@@ -143,7 +143,8 @@ class _Job:
     def _scored(self, point: Point, bundle: Bundle) -> Point:
         plan = bundle.plan()
         used = {name: plan["resources"][name] for name in ("lut", "bram18", "uram", "dsp")}
-        pck = evaluate(bundle, self.data, split=self.split).pck if self.data else None
+        scores = evaluate(bundle, self.data, split=self.split) if self.data else None
+        pck = scores.pck if isinstance(scores, Evaluation) else None
         return replace(point, fps=plan["fps"], error=plan["error"], pck=pck, **used)
 
 

@@ -57,6 +57,12 @@ class Trained:
     validation: Accuracy
     threshold: Threshold
 
+    def __str__(self) -> str:
+        return (
+            f"PCK@0.2 on {self.validation.people} held-out people: {self.validation.pck:.1f}% "
+            "(measured, in float)."
+        )
+
 
 class Course:
     """Ends in the checkpoint `output`, and until then keeps a state beside it to resume from.

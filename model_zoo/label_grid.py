@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from posefab.compile.hog import CHANNELS, blocks_along
 from posefab.model_zoo.hog_layers import Forest, Hog
 from posefab.model_zoo.network import ZooNetwork
-from posefab.runtime.label_grid import JOINTS, LEVELS, REGION, REGION_SCALES, WINDOW
+from posefab.runtime.label_grid import JOINTS, LEVELS, REGION, REGION_SCALES, WINDOW, pyramid
+from posefab.runtime.stream import Array
 
 TREES, DEPTH = 24, 9  # for each joint: about two thirds of a Zynq-7020's block RAM in all
 # The blocks of each level, as [channels, rows, columns].
@@ -63,6 +64,12 @@ class LabelGrid(ZooNetwork):
         maps = [hog(level).flatten(1) for hog, level in zip(self.hogs, levels, strict=True)]
         found: Tensor = self.forest(torch.cat(maps, dim=1))
         return found
+
+    @torch.no_grad()
+    def predict(self, windows: Array) -> Array:
+        """From grey windows [N, 128, 64] to leaves [N, 4, trees, 3], as a device gives them."""
+        levels = (torch.tensor(x[:, None, :, :, 0]).float() for x in pyramid(windows).values())
+        return self.leaves(*levels).permute(0, 2, 3, 1).numpy()
 
     def settings(self) -> dict[str, Any]:
         return {"trees": self.forest.leaves.shape[1], "depth": self.forest.depth}

@@ -37,6 +37,12 @@ def joints(leaves: Array) -> Array:
     return np.asarray(np.einsum("njtc->njc", places) / np.float32(leaves.shape[2]))
 
 
+def cell_of(points: Array) -> Array:
+    """The class of each point [..., 2]. One outside the window has the nearest cell's."""
+    cells = np.clip((points + 0.5) // CELL, 0, np.floor_divide(WINDOW, CELL) - 1)
+    return np.asarray(cells @ [1, COLUMNS], np.int64)
+
+
 def cell_centres(leaves: Array) -> Array:
     """The paper's answer: the centre of the cell that most trees vote for."""
     votes = (leaves[..., :1] == np.arange(CELLS)).sum(axis=2)
