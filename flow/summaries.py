@@ -50,8 +50,13 @@ def compiled(bundle: Bundle) -> str:
     return (
         f"{table(layers, right=range(2, 7))}\n\n{_use(plan)}\n\n{_moved(plan)}"
         f"{plan['fps']:,.1f} frames a second (estimated): {plan['cycles']:,} cycles a frame at "
-        f"{plan['clock_mhz']:g} MHz.\nWrote {bundle.path}. Its report.html has every layer."
+        f"{plan['clock_mhz']:g} MHz.\n{about_passes(bundle.manifest.inputs.passes)}"
+        f"Wrote {bundle.path}. Its report.html has every layer."
     )
+
+
+def about_passes(passes: int) -> str:
+    return f"The model has {passes} passes, and each takes a frame for a sample.\n" * (passes > 1)
 
 
 def _moved(plan: Mapping[str, Any]) -> str:

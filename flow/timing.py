@@ -12,7 +12,7 @@ from typing import Literal
 
 from posefab.errors import Refused
 from posefab.flow.devices import open_device
-from posefab.flow.summaries import table
+from posefab.flow.summaries import about_passes, table
 from posefab.runtime import host
 from posefab.runtime.accelerator import Accelerator
 from posefab.runtime.bundle import Bundle, as_bundle
@@ -59,11 +59,13 @@ class Benchmark:
     busy: dict[str, float] = field(default_factory=dict)  # each layer's share of the cycles
     bundle_hash: str = ""  # of the manifest, which holds that of every compiled file
     versions: dict[str, str] = field(default_factory=dict)
+    passes: int = 1  # of the model
     format: str = FORMAT
     version: int = VERSION
 
     def __str__(self) -> str:
-        checked = f"{self.frames} frame(s) on {self.device} matched the test vectors."
+        checked = about_passes(self.passes if self.device in ("pynq", "virtual") else 1)
+        checked += f"{self.frames} frame(s) on {self.device} matched the test vectors."
         if self.latency_ms is None:
             return (
                 f"{self.fps:.1f} fps ({self.evidence}): {self.cycles:,} cycles a frame on "
@@ -131,6 +133,7 @@ def bench(
     else:
         raise Refused("The virtual board has no clock to time a source by.", "Leave it out.")
     result = replace(result, bundle_hash=file_hash(bundle.path / MANIFEST), versions=_versions())
+    result = replace(result, passes=bundle.manifest.inputs.passes)
     if output is not None:
         _write(result, Path(output))
     return result

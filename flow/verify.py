@@ -220,7 +220,7 @@ def _drive_passes(
     ends, found = bundle.manifest, {}
     given = dict(zip(ends.inputs.ports, inputs, strict=True))
     with on_virtual_board(bundle, core) as device:
-        for index in {port.pass_index for port in given}:
+        for index in range(ends.inputs.passes):
             found |= device.run_pass({p.name: given[p] for p in ends.inputs.of_pass(index)})
     return _difference(bundle, [found[port.name] for port in ends.outputs.ports], expected)
 

@@ -48,12 +48,12 @@ class Batching(Overlapping, Protocol):
 
 def pass_of(packet: Packet, inputs: Mapping[str, Array]) -> int:
     """The pass that these arrays feed. Refuses any that are not equally many samples for it."""
-    passes = {p.pass_index: [q.name for q in packet.of_pass(p.pass_index)] for p in packet.ports}
-    index = next((index for index, names in passes.items() if set(names) == set(inputs)), None)
+    passes = [[port.name for port in packet.of_pass(index)] for index in range(packet.passes)]
+    index = next((index for index, names in enumerate(passes) if set(names) == set(inputs)), None)
     if index is None:
         raise Refused(
             f"No pass of the model takes just the inputs {list(inputs)}.",
-            f"Give {' or '.join(map(str, passes.values()))}.",
+            f"Give {' or '.join(map(str, passes))}.",
         )
     count = next(iter(inputs.values())).shape[:1]
     for port in packet.of_pass(index):

@@ -135,9 +135,13 @@ class Packet:
             raise ValueError("a packet's order must name each port once for each of its rows")
 
     @property
+    def passes(self) -> int:
+        return 1 + max(port.pass_index for port in self.ports)
+
+    @property
     def batched(self) -> bool:
         """Whether frames may share a transfer. An answer then has TLAST where its frame had."""
-        return any(port.pass_index for port in self.ports)
+        return self.passes > 1
 
     def of_pass(self, index: int) -> list[Port]:
         return [port for port in self.ports if port.pass_index == index]

@@ -93,8 +93,9 @@ class ForestKernel(RtlKernel):
         words = [source.shape.channels // self.lanes for source in self.sources]
         counts = *self.loops, *words, *(s.shape.pixels for s in self.sources), self.words
         choosing = costs.mux(sum(words), self.lanes * bits) + 2 * costs.mux(self.lanes, bits)
-        registers = (self.lanes + 4) * bits + 3 * address + self.node.word_bits + 50
-        return costs.counters(*counts) + costs.logic(choosing + 4 * bits + address + 30, registers)
+        registers = (self.lanes + 4) * bits + 2 * address + self.node.word_bits + 20
+        delays = Resources(lut=address + bits, lutram=address + bits)
+        return costs.counters(*counts) + costs.logic(choosing + 3 * bits + 10, registers) + delays
 
     def build(
         self, c: Circuit, inputs: Sequence[Stream], outputs: Sequence[Stream], places: Placements

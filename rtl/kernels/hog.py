@@ -42,7 +42,7 @@ _ENERGY_BITS = 2 * _CELLS.bits + 2
 
 _VOTE_CYCLES, _SQUARE_CYCLES, _GAIN_CYCLES, _SCALE_CYCLES = 4, 3, 4, 3
 _CELL_CYCLES = _VOTE_CYCLES + PATCH + 8  # from the last pixel that a cell needs into the ring
-_ARITHMETIC = costs.logic(1250, 1350) + Resources(dsp=2 * _LANES)
+_ARITHMETIC = Resources(lut=1200, lutram=94, ff=1000, dsp=2 * _LANES)  # as Yosys counts it
 
 
 class _RowWalk(Walk):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import needs
 import numpy as np
 import pytest
+import torch
 from designs import ROOMY, Sketch, frames, packets, project
 
 from posefab.compile.ops.add import Add
@@ -14,7 +15,9 @@ from posefab.compile.reference import Reference
 from posefab.compile.widths import Widths
 from posefab.errors import Refused
 from posefab.flow.backends import load_backend
+from posefab.flow.compile import compile_model
 from posefab.flow.devices import on_virtual_board
+from posefab.flow.verify import verify
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +108,20 @@ def test_arrays_that_are_not_one_pass_are_refused(graph, given, message):
     values = 64 if "within" in message else 0
     with pytest.raises(Refused, match=message):
         Reference(graph).run_pass({name: np.full(shape, values) for name, shape in given.items()})
+
+
+class Apart(torch.nn.Module):
+    def forward(self, a, b):
+        return a.relu(), b.tanh()
+
+
+def test_verify_finds_a_core_that_ends_the_transfer_after_each_frame(tmp_path):
+    needs.tool("verilator")
+    a, b = np.random.default_rng(0).normal(size=(2, 8, 2, 3, 4)).astype(np.float32)
+    np.savez(samples := tmp_path / "samples.npz", a=a, b=b)
+    bundle = compile_model(Apart(), "pynq-z2", tmp_path / "B", backend="rtl", calibration=samples)
+    assert verify(bundle).passed
+    top = bundle.path / "project" / "posefab_core.v"
+    top.write_text(top.read_text().replace(".last(in_stream_TLAST)", ".last(1'b1)"))
+    (failed,) = (check for check in verify(bundle.path).checks if not check.passed)
+    assert failed.name == "each pass in one transfer" and "short packet" in failed.detail
