@@ -36,13 +36,11 @@ _EXTRAS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 for done, 1 for a failed check, 2 for refused input."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if arguments is None:
-        _collect_less()
     as_json = "--json" in (sys.argv if arguments is None else arguments)
     try:
         options = {name: v for name, v in vars(parse(arguments)).items() if v is not None}
         command, as_json = options.pop("command"), options.pop("json")
-        result = _call(command, options)
+        result = _call(command, options, owns_process=arguments is None)
     except PosefabError as error:
         print(f"posefab: {error}", file=sys.stderr)
         if as_json:
@@ -56,15 +54,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0 if getattr(result, "passed", True) else 1
 
 
-def _collect_less() -> None:
+def _import_without_collecting(module: str) -> None:
     """Imports make a million lasting objects. Searching them for garbage would take a second."""
-    gc.set_threshold(50_000)
+    gc.disable()
+    importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
     atexit.register(gc.freeze)
 
 
-def _call(command: str, options: dict[str, Any]) -> Any:
+def _call(command: str, options: dict[str, Any], owns_process: bool) -> Any:
     module, name = _FUNCTIONS.get(command, (command, command))
     try:
+        if owns_process:
+            _import_without_collecting(f"posefab.flow.{module}")
         function = getattr(importlib.import_module(f"posefab.flow.{module}"), name)
         return function(**_keywords(command, options))
     except ModuleNotFoundError as error:

@@ -1,7 +1,8 @@
-"""The operators that only move, add, compare or look up values."""
+"""The operators that move, add, multiply, compare or look up values."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -13,12 +14,14 @@ from posefab.compile.graph import Shape
 from posefab.compile.ops.add import Add
 from posefab.compile.ops.concat import Concat
 from posefab.compile.ops.fork import Fork
+from posefab.compile.ops.multiply import Multiply
 from posefab.compile.ops.pick import Pick
 from posefab.compile.ops.pool import MaxPool
+from posefab.compile.ops.resample import Resample
 from posefab.compile.ops.table import Table
 from posefab.compile.ops.upsample import Upsample
 from posefab.compile.tuned import Kernel, storage, tune
-from posefab.compile.tuned.jit import jit, read_only
+from posefab.compile.tuned.jit import inlined, jit, read_only
 from posefab.runtime.stream import Array
 
 
@@ -82,6 +85,35 @@ def _tune_concat(op: Concat, inputs: Sequence[Format], output: Format) -> Kernel
     return (lambda x, y: np.concatenate([a(x, x), b(y, y)], axis=3)) if a and b else None
 
 
+@tune.register
+def _tune_multiply(op: Multiply, inputs: Sequence[Format], output: Format) -> Kernel:
+    def multiply(a: Array, b: Array) -> Array:
+        result = np.empty(a.shape, storage(output))
+        _multiply(_flat(a), _flat(b), _rounding(op.shift, output), result.reshape(-1))
+        return result
+
+    return multiply
+
+
+@tune.register
+def _tune_resample(op: Resample, inputs: Sequence[Format], output: Format) -> Kernel:
+    starts, weights = (np.array(part, np.int64, order="C") for part in (op.starts, op.weights))
+
+    def resample(x: Array) -> Array:
+        result = np.empty((len(x), *op.shape(Shape(*x.shape[1:]))), storage(output))
+        outer, inner = math.prod(x.shape[: 1 + op.axis]), math.prod(x.shape[2 + op.axis :])
+        lines, results = read_only(x.reshape(outer, -1, inner)), result.reshape(outer, -1, inner)
+        sums = np.empty(inner, np.int64)
+        _resample(lines, starts, weights, _rounding(op.shift, output), sums, results)
+        return result
+
+    return resample
+
+
+def _rounding(shift: int, output: Format) -> tuple[int, ...]:
+    return max(-shift, 0), 1 << max(shift, 0) >> 1, max(shift, 0), output.lowest, output.highest
+
+
 def _weighted_sum(
     signs: Sequence[int], shifts: Sequence[int], inputs: Sequence[Format], output: Format
 ) -> Kernel | None:
@@ -116,3 +148,30 @@ def _add(a: Array, b: Array, numbers: Any, result: Array) -> None:
     for i in range(len(result)):
         total = np.int32(np.int32(a[i] * gain_a + b[i] * gain_b + half) >> (shift & 31))
         result[i] = min(max(total, lowest), highest)
+
+
+@jit
+def _multiply(a: Array, b: Array, rounding: Any, result: Array) -> None:
+    for i in range(len(result)):
+        result[i] = _rounded(np.int64(a[i]) * np.int64(b[i]), rounding)
+
+
+@jit
+def _resample(
+    lines: Array, starts: Array, weights: Array, rounding: Any, sums: Array, result: Array
+) -> None:
+    for n, place in np.ndindex(result.shape[:2]):
+        for i in range(len(sums)):
+            sums[i] = 0
+        for tap in range(weights.shape[1]):
+            line, weight = lines[n, starts[place] + tap], weights[place, tap]
+            for i in range(len(sums)):
+                sums[i] += weight * np.int64(line[i])
+        for i in range(len(sums)):
+            result[n, place, i] = _rounded(sums[i], rounding)
+
+
+@inlined
+def _rounded(total: Any, rounding: Any) -> Any:
+    up, half, down, lowest, highest = rounding
+    return min(max((total << up) + half >> down, lowest), highest)

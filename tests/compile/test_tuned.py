@@ -20,6 +20,7 @@ from posefab.compile.ops.max_conv import MaxConv
 from posefab.compile.ops.multiply import Multiply
 from posefab.compile.ops.pick import Pick
 from posefab.compile.ops.pool import MaxPool
+from posefab.compile.ops.resample import Resample
 from posefab.compile.ops.table import Pointwise
 from posefab.compile.ops.upsample import Upsample
 from posefab.compile.packets import input_packet
@@ -95,10 +96,13 @@ def test_pools_tables_merges_and_max_convolutions(seed):
     sketch.add(MaxConv(*sketch.tables(6, radius=int(rng.integers(4)))), a)
     summed = sketch.add(Add(), a, b, relu=True)
     sketch.add(Upsample((2, 3)), sketch.add(Add(subtract=True), c, summed))
-    joined = sketch.add(Concat(), summed, sketch.add(Multiply(), b, c))  # which has no kernel
+    joined = sketch.add(Concat(), summed, sketch.add(Multiply(), b, c))
+    for axis in (0, 1):
+        starts = np.sort(rng.integers(sketch.shape(a)[axis] - 2, size=5))
+        sketch.add(Resample(axis, starts, rng.random((5, 3))), a)
     for shape in [(1, 1), (5, 1), (4, 3)]:
         sketch.add(Pick(rng.integers(12, size=shape)), joined)
-    assert_same(sketch.integer(widths=widths(sketch, seed)), at_least=0.7)
+    assert_same(sketch.integer(widths=widths(sketch, seed)), at_least=0.9)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
