@@ -13,6 +13,8 @@ from posefab.runtime.manifest import Camera
 from posefab.runtime.opencv import opencv
 from posefab.runtime.stream import Array, Port
 
+SLIGHT = 0.875  # from this scale on, bilinear is all but an average, and five times as fast
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -43,7 +45,8 @@ def fit_picture(picture: Array, height: int, width: int) -> tuple[Array, Placeme
     size = max(1, round(columns * scale)), max(1, round(rows * scale))
     left, top = (width - size[0]) // 2, (height - size[1]) // 2
     cv2 = opencv()
-    interpolation = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    shrinking = cv2.INTER_AREA if scale < SLIGHT else cv2.INTER_LINEAR
+    interpolation = shrinking if scale < 1 else cv2.INTER_CUBIC
     fitted = np.zeros((height, width, 3), np.uint8)
     scaled = cv2.resize(np.ascontiguousarray(picture), size, interpolation=interpolation)
     fitted[top : top + size[1], left : left + size[0]] = scaled
