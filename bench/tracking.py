@@ -1,0 +1,221 @@
+"""The tracker on public footage: its accuracy on TUD and PETS, and its speed on a match.
+
+    python -m posefab.bench.tracking [tud] [pets] [pets-development] [speed] [--model MODEL]
+
+It reads POSEFAB_DATA, and fails if a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import os
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import torch
+
+from posefab.flow.networks import open_running
+from posefab.runtime.boxes import Box
+from posefab.runtime.decoding import Result
+from posefab.runtime.label_grid import FILL, WINDOW
+from posefab.runtime.legs import DeviceLegs, Legs, check_tracks
+from posefab.runtime.players import Player, team_record
+from posefab.runtime.sources import open_source
+from posefab.runtime.stream import Array
+from posefab.runtime.tally import Tally
+from posefab.runtime.tracker import Tracker
+from posefab.runtime.video import USUAL_FPS
+from posefab.runtime.writers import JsonlWriter, writing
+
+DATA = Path(os.environ.get("POSEFAB_DATA", "../shared/data"))
+PAPER_JOINTS, PAPER_PELVIS = 14.7, 5.9  # window pixels
+RUN, NEAR, KEPT = 40, 0.2, 0.85  # frames; a share of the height; a share of the frames
+DEVELOPMENT = 200  # settings were chosen on the PETS frames before this one
+TEAM, RATE = 22, 29
+
+# The people in the first frame of the match, model-labelled.
+SOCCER = (
+    (1240, 858, 24, 60),
+    (1713, 966, 51, 95),
+    (1762, 1008, 70, 102),
+    (2059, 838, 28, 62),
+    (2074, 869, 30, 89),
+    (2158, 1125, 60, 158),
+    (2207, 776, 24, 60),
+    (2352, 785, 38, 65),
+    (2426, 783, 32, 70),
+    (2587, 740, 19, 47),
+    (2606, 808, 42, 74),
+    (2736, 814, 26, 80),
+    (2532, 935, 42, 97),
+    (2810, 949, 51, 95),
+    (2747, 1004, 68, 129),
+    (2990, 781, 23, 70),
+    (3023, 743, 21, 55),
+    (2452, 1302, 101, 184),
+    (171, 1274, 38, 120),
+)
+COPIED_ROWS = 700  # the next so many rows are copied into the sky, for a whole team of players
+
+
+def tud(legs: Legs) -> bool:
+    """Each walk from its first box. A window pixel is 1 / (0.85 x 128) of the labelled height."""
+    with (DATA / "tud_walking" / "labels.csv").open() as file:
+        walks = [list(rows) for _, rows in groupby(csv.DictReader(file), lambda r: r["sequence"])]
+    found = [errors for rows in walks for errors in _walk_errors(legs, rows)]
+    errors = np.array([row for row in found if row is not None])
+    joints, pelvis, lost = errors[:, :4].mean(), errors[:, 4].mean(), len(found) - len(errors)
+    print(
+        f"TUD, {len(found)} frames, {lost} lost: joints {joints:.1f} (knees "
+        f"{errors[:, :2].mean():.1f}, feet {errors[:, 2:4].mean():.1f}; the paper {PAPER_JOINTS}), "
+        f"pelvis {pelvis:.1f} (the paper {PAPER_PELVIS}), in window pixels"
+    )
+    return bool(joints < PAPER_JOINTS and pelvis < PAPER_PELVIS and not lost)
+
+
+def _walk_errors(legs: Legs, rows: Sequence[dict[str, str]]) -> Iterator[Array | None]:
+    tracker = Tracker(legs, [_tud_box(rows[0])])
+    frames = open_source(DATA / "tud_walking" / rows[0]["sequence"])
+    for row, frame in zip(rows, frames, strict=True):
+        point = {n: (float(row[f"p{n}_x"]), float(row[f"p{n}_y"])) for n in (3, 4, 7, 8, 9)}
+        true = np.array([*sorted([point[4], point[8]]), *sorted([point[3], point[7]]), point[9]])
+        players = tracker(frame.data, frame.index / USUAL_FPS)
+        found = np.array([*players[0].joints.values(), players[0].pelvis]) if players else None
+        scale = FILL * WINDOW[1] / _tud_box(row).height
+        yield None if found is None else np.linalg.norm(found - true, axis=1) * scale
+
+
+def _tud_box(row: dict[str, str]) -> Box:
+    x1, y1, x2, y2 = (float(row[f"box_{name}"]) for name in ("x1", "y1", "x2", "y2"))
+    return Box(min(x1, x2), min(y1, y2), abs(x2 - x1), abs(y2 - y1))
+
+
+def pets(legs: Legs, first: int = DEVELOPMENT, last: int | None = None) -> bool:
+    """Runs of 40 frames end to end, of everybody who is in all 40, hidden at the start or not."""
+    labels = _pets_boxes()[:last]
+    video = open_source(DATA / "pets09_s2l1" / "vtest.avi")
+    frames = islice(video, first, None)
+    outcomes: dict[str, Counter[str]] = {"together": Counter(), "alone": Counter()}
+    for start in range(first, len(labels) - RUN + 1, RUN):
+        run = labels[start : start + RUN]
+        people = [person for person in run[0] if all(person in boxes for boxes in run)]
+        groups = [("together", people), *(("alone", [person]) for person in people)]
+        trackers = [Tracker(legs, [run[0][person] for person in group]) for _, group in groups]
+        for boxes, frame in zip(run, frames, strict=False):
+            for (mode, group), tracker in zip(groups, trackers, strict=True):
+                found = {player.id: player for player in tracker(frame.data, frame.time or 0.0)}
+                outcomes[mode].update(_outcome(found.get(n), boxes[p]) for n, p in enumerate(group))
+    kept = []
+    for mode, counts in outcomes.items():
+        shares = {name: count / counts.total() for name, count in sorted(counts.items())}
+        kept.append(sum(share for name, share in shares.items() if name.startswith("near")))
+        parts = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+        runs = f"frames from {first}, {counts.total() // RUN} runs"
+        print(f"PETS, {runs}, {mode}: {kept[-1]:.1%} near, of {KEPT:.0%} wanted ({parts})")
+    return min(kept) >= KEPT
+
+
+def _pets_boxes() -> list[dict[str, Box]]:
+    root = ElementTree.parse(DATA / "pets09_s2l1" / "PETS2009-S2L1.xml").getroot()
+    return [{o.attrib["id"]: _pets_box(o[0].attrib) for o in f.iter("object")} for f in root]
+
+
+def _pets_box(label: dict[str, str]) -> Box:
+    x, y, width, height = (float(label[key]) for key in ("xc", "yc", "w", "h"))
+    return Box(x - width / 2, y - height / 2, width, height)
+
+
+def _outcome(player: Player | None, box: Box) -> str:
+    if player is None:
+        return "lost"
+    x, y, height = box.place
+    near = np.hypot(player.pelvis[0] - x, player.pelvis[1] - y) <= NEAR * height
+    return f"{'near' if near else 'far'} and {player.state}"
+
+
+class _Timed:
+    """Adds up the processor time that the model's passes take."""
+
+    def __init__(self, legs: Legs) -> None:
+        self.seconds = 0.0
+        self.detect, self.joints = self._timed(legs.detect), self._timed(legs.joints)
+
+    def _timed(self, call: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        def timed(pictures: Array) -> Array:
+            began = time.process_time()
+            result = call(pictures)
+            self.seconds += time.process_time() - began
+            return result
+
+        return timed
+
+
+def frame_times(legs: Legs) -> Array:
+    """Decoding, model and host, in ms of all threads, for each frame with all 22 players."""
+    boxes = [Box(*box) for box in SOCCER]
+    boxes += [box._replace(y=box.y - COPIED_ROWS) for box in boxes[:12]]
+    boxes = [box for box in boxes if box.x < 2700][:TEAM]  # the others soon leave the picture
+    timed, tally, rows = _Timed(legs), Tally(TEAM), []
+    tracker = Tracker(timed, boxes)  # type: ignore[arg-type]
+    lines = partial(JsonlWriter, record=partial(team_record, TEAM))
+    with tempfile.TemporaryDirectory() as folder, writing(Path(folder, "t.jsonl"), lines) as write:
+        began = time.process_time()
+        for frame in open_source(DATA / "soccer_fixed" / "left_camera.mp4"):
+            decoding, timed.seconds = time.process_time() - began, 0.0
+            frame.data[:COPIED_ROWS] = frame.data[COPIED_ROWS : 2 * COPIED_ROWS]
+            began = time.process_time()
+            players = tracker(frame.data, frame.index / USUAL_FPS)
+            tally.add(frame.index, frame.index / USUAL_FPS, players)
+            write(Result(frame, {}, list(players)))
+            if frame.index and len(players) == TEAM:  # the first frame also compiles kernels
+                rows.append((decoding, timed.seconds, time.process_time() - began - timed.seconds))
+            began = time.process_time()
+    return 1000 * np.array(rows)
+
+
+def speed(legs: Legs) -> bool:
+    rows = frame_times(legs)
+    decoding, model, host = rows.mean(axis=0)
+    print(
+        f"Soccer, {TEAM} players in {len(rows)} frames, in ms a frame: model {model:.1f}, host "
+        f"{host:.1f}, decoding {decoding:.1f}. {1000 / (model + host):.0f} frames a second, and "
+        f"{1000 / (model + host + decoding):.0f} with decoding, of {RATE} wanted"
+    )
+    return bool(1000 / (model + host + decoding) >= RATE)
+
+
+PARTS: dict[str, Callable[[Legs], bool]] = {
+    "tud": tud,
+    "pets": pets,
+    "pets-development": partial(pets, first=0, last=DEVELOPMENT),
+    "speed": speed,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--model", default="label-grid")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part named {unknown.pop()}")
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    with open_running(options.model, "cpu", check_tracks) as running:
+        legs = DeviceLegs(running.bundle.manifest, running.device)
+        reached = [PARTS[name](legs) for name in options.parts or PARTS]
+    return 0 if all(reached) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
