@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,11 +12,29 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 
 from posefab.runtime.stream import Array
 
 # numba notices a change only in a kernel's own file, so this one's digest joins each name.
 _LANES = zlib.crc32(Path(__file__).with_name("lanes.py").read_bytes())
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once, to someone who is watching."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given and sys.stderr and sys.stderr.isatty():
+            print("Compiling kernels for this processor, and keeping them.", file=sys.stderr)
+        self.given = True
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
