@@ -16,6 +16,7 @@ from posefab.errors import Refused
 MAX_BYTES = 2**23
 MAX_KEY_POSES = 32
 MAX_PREAMBLE = 50  # lines above the header
+INVISIBLE = "[\0-\x08\x0e-\x1b\x7f\u200b\ufeff]"
 SEPARATORS = ",;\t|"
 HEADINGS = {
     "frame": r"(key)?frame(s|no|nr|num|number|index|id)?",
@@ -81,7 +82,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     for row in reader:
-        cells = [" ".join(cell.split()) for cell in row]
+        cells = [" ".join(re.sub(INVISIBLE, "", cell).split()) for cell in row]
         if any(cells) and not (cells[0].startswith("#") and not any(cells[1:])):
             yield reader.line_num, cells
 
@@ -130,6 +131,8 @@ def _frame(cell: str, where: str) -> int:
         return int(cell.replace(grouped[1], ""))
     if whole := re.fullmatch(r"(\d{1,9})([.,](0{0,2}|0{4,}))?", cell):
         return int(whole[1])
+    if re.fullmatch(r"\d(\.\d{8,20})[eE]\+0?[0-8]", cell) and float(cell).is_integer():
+        return int(float(cell))  # as NumPy saves it; with fewer digits it may have been rounded
     raise Refused(
         f"{where} has {cell!r} for a frame.", "Give plain whole numbers, counting from 0."
     )

@@ -17,10 +17,13 @@ from posefab.runtime.kinematics.motion import Motion
 from posefab.runtime.stream import Array
 
 UNITS = 128
-STEPS = 1500
+STEPS = 1000
 POSITIVES, NEGATIVES = 32, 5 * 32  # drawn afresh for each network and step
+UNKNOWN, FAR, NEAR, KEY = range(4)  # what a frame is to a key pose
 EXAMPLES = 256  # poses that are kept in the file
 NOISE, SHIFT, STRETCH = 0.012, 0.02, 0.05  # in body lengths: of a joint, and of a whole pose
+CLOSE, CLOSE_SHARE = 0.12, 0.5  # of the time between key frames, and of the negatives
+SPARSITY = 0.012  # the cost of each joint that a network listens to
 SWAPS = 0.02  # the chance that a joint is taken for its counterpart
 
 
@@ -54,20 +57,21 @@ def fit_key_poses(videos: Sequence[Labelled], seed: int = 0, steps: int = STEPS)
     """Train one network for each key pose that the videos name.
 
     A key frame and its two neighbours are positives, and five times as many other frames are
-    negatives. Those come only from the parts of a video in which that key pose is labelled.
+    negatives: half of them close to it, and all from where that key pose is labelled. Each joint
+    that a network uses has a cost, so that it learns the pose and not these swimmers' habits.
     """
     names = tuple(dict.fromkeys(name for video in videos for name in video.key_frames))
     joints = videos[0].motion.names
     poses, classes = _examples(videos, names)
+    kept = poses[np.random.RandomState(seed).permutation(len(poses))[:EXAMPLES]]
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(seed)
         weights = _trained(torch.tensor(poses), torch.tensor(classes), opposites(joints), steps)
-    kept = poses[np.random.RandomState(seed).permutation(len(poses))[:EXAMPLES]]
     return KeyPoses(names, joints, *weights, kept.reshape(len(kept), -1))
 
 
 def _examples(videos: Sequence[Labelled], names: Sequence[str]) -> tuple[Array, Array]:
-    """Poses [N, J, 2], and for each key pose their class [K, N]: 1, 0, or -1 for unknown."""
+    """Poses [N, J, 2], and for each key pose their class [K, N]."""
     poses, classes = [], [np.zeros((len(names), 0))]
     for video in videos:
         for shot in video.motion.shots:
@@ -77,7 +81,7 @@ def _examples(videos: Sequence[Labelled], names: Sequence[str]) -> tuple[Array, 
             listed = (np.sort(video.key_frames.get(name, ())) for name in names)
             classes.append(np.array([_classes(frames / apart, own / apart) for own in listed]))
     for name, own in zip(names, np.hstack(classes), strict=True):
-        if (own == 1).sum() < 4 or (own == 0).sum() < 10:
+        if (own == KEY).sum() < 4 or not {FAR, NEAR} <= set(own):
             raise Refused(
                 f"The key pose {name!r} has too few frames in which the model finds the swimmer.",
                 "List it in at least three cycles in a row, and check its spelling and the model.",
@@ -88,13 +92,14 @@ def _examples(videos: Sequence[Labelled], names: Sequence[str]) -> tuple[Array, 
 def _classes(frames: Array, listed: Array) -> Array:
     """Where two listed frames lie unusually far apart, one between them was left out."""
     if not len(listed):
-        return np.full(len(frames), -1)
+        return np.full(len(frames), UNKNOWN)
     gaps = np.diff(listed)
     usual = float(np.percentile(gaps, 25)) if len(gaps) else 30.0
     around = np.concatenate([[-np.inf], listed, [np.inf]])
     after = np.searchsorted(around, frames)
     distance = np.minimum(around[after] - frames, frames - around[after - 1])
-    return np.select([distance <= 1.5, (distance > 2.5) & (distance < 0.8 * usual)], [1, 0], -1)
+    limits = np.array([1.5, 2.5, max(4.5, CLOSE * usual), 0.8 * usual])
+    return np.select(list(distance <= limits[:, None]), [KEY, UNKNOWN, NEAR, FAR], UNKNOWN)
 
 
 def _trained(
@@ -113,7 +118,9 @@ def _trained(
         given = (_varied(poses[rows], opposite).flatten(2) - mean) / spread
         logits = second_bias.baddbmm(first_bias.baddbmm(given, first).relu_(), second)[..., 0]
         optimiser.zero_grad()
-        torch.autograd.backward(functional.binary_cross_entropy_with_logits(logits, truth))
+        loss = functional.binary_cross_entropy_with_logits(logits, truth)
+        listening = first.view(count, inputs // 2, -1).norm(dim=2).sum() / count
+        torch.autograd.backward(loss + SPARSITY * listening)
         optimiser.step()
     hidden = first.detach().mT / spread
     bias = first_bias.detach()[:, 0] - hidden @ mean
@@ -128,7 +135,9 @@ def _draws(classes: Tensor, steps: int) -> Tensor:
         rows = wanted.nonzero()[:, 0]
         return rows[torch.randint(len(rows), (steps, count))]
 
-    each = [torch.hstack([drawn(c == 1, POSITIVES), drawn(c == 0, NEGATIVES)]) for c in classes]
+    near = round(CLOSE_SHARE * NEGATIVES)
+    counts = {KEY: POSITIVES, NEAR: near, FAR: NEGATIVES - near}
+    each = [torch.hstack([drawn(own == c, n) for c, n in counts.items()]) for own in classes]
     return torch.stack(each, 1)
 
 

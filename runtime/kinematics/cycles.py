@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class Stretch:
     @property
     def per_minute(self) -> float:
         return 60 * self.cycles / self.seconds
+
+    @cached_property
+    def alternates(self) -> bool | None:
+        """Whether left and right take turns, if the joints tell."""
+        return _trade(self.shot, features(self.shot), 2 * self.phase)
 
     def time_of(self, phase: Array) -> Array:
         return np.asarray(np.interp(phase, self.phase, self.shot.times))
@@ -139,9 +145,8 @@ def _judged(shot: Shot, rough: Array) -> Stretch | Doubt:
         return Doubt(IRREGULAR, 0)
     if reason := _no_stroke(shot, shown, phase * periods):
         return Doubt(reason, seconds)
-    readings = {_cycles_a_period(shot, shown, phase, n) for n in (periods, *rivals)}
-    cycles = readings.pop()
-    if readings or cycles is None:
+    cycles = _cycles_a_period({n: _trade(shot, shown, phase * n) for n in (periods, *rivals)})
+    if cycles is None:
         return Doubt(TWO_READINGS, seconds)
     if phase[-1] * cycles < FEWEST_CYCLES:
         return Doubt(TOO_SHORT, seconds)
@@ -178,7 +183,16 @@ def _no_stroke(shot: Shot, shown: Features, phase: Array) -> str | None:
     return None
 
 
-def _cycles_a_period(shot: Shot, shown: Features, phase: Array, periods: float) -> float | None:
-    shared = repeating(shown.values[:, ~shown.gaps], phase * periods, 4).sum()
-    trade = do_sides_trade(shot, phase * periods, float(shared))
-    return None if trade is None else periods / 2 if trade else periods
+def _trade(shot: Shot, shown: Features, phase: Array) -> bool | None:
+    shared = repeating(shown.values[:, ~shown.gaps], phase, 4).sum()
+    return do_sides_trade(shot, phase, float(shared))
+
+
+def _cycles_a_period(trades: Mapping[float, bool | None]) -> float | None:
+    """The one count on which all readings agree.
+
+    Sides that trade places in half a period come back in a whole one, whatever that seems to show.
+    """
+    open_ = {n: trade for n, trade in trades.items() if not trades.get(2 * n)}
+    counts = {None if trade is None else n / 2 if trade else n for n, trade in open_.items()}
+    return counts.pop() if len(counts) == 1 else None

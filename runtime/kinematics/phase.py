@@ -13,6 +13,8 @@ from posefab.runtime.kinematics.signals import TURN, filled, low_pass, ratio, wi
 from posefab.runtime.stream import Array
 
 HARMONICS = 4
+ROUNDS = 2
+REACH = 1.5  # periods to either side, over which the rate is taken to be steady
 
 
 def swings(values: Array, phase: Array, periods: float = 1) -> Array:
@@ -32,7 +34,7 @@ def waves(phase: Array, harmonics: int = HARMONICS) -> Array:
 def lock(values: Array, rough: Array) -> Array:
     """The phase of features [T, D], given one whose rate is right within some 15%."""
     phase = _demodulated(values, rough)
-    for _ in range(3):
+    for _ in range(ROUNDS):
         phase = _aligned(values, phase)
     return phase
 
@@ -93,7 +95,7 @@ def _aligned(values: Array, phase: Array) -> Array:
     pull, weight = (((x * slope).sum(axis=1) * known) for x in (moves - usual, slope))
     at = phase - phase.mean()
     terms = np.stack([weight, weight * at, weight * at**2, pull, pull * at], axis=1)
-    total, first, second, shift, tilt = low_pass(terms, phase, 2.0).T
+    total, first, second, shift, tilt = low_pass(terms, phase, REACH).T
     centre, level = ratio(first, total), ratio(shift, total)
     spread = ratio(second, total) - centre**2 + 0.02
     lead = level + (at - centre) * (ratio(tilt, total) - centre * level) / spread

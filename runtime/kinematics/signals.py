@@ -42,7 +42,7 @@ def running_median(values: Array, reach: int) -> Array:
     known = np.isfinite(values).reshape(len(values), -1).all(axis=1)
     result = np.full(values.shape, np.nan)
     if known.any():
-        padded = np.pad(values[known], [(reach, reach)] + [(0, 0)] * (values.ndim - 1), "reflect")
+        padded = np.pad(values[known], [(reach, reach)] + [(0, 0)] * (values.ndim - 1), "edge")
         shifts = [padded[shift : len(padded) - 2 * reach + shift] for shift in range(2 * reach + 1)]
         result[known] = np.median(shifts, axis=0)
     return result

@@ -120,6 +120,16 @@ def test_a_swimmers_figures(key_poses, seed):
     assert figures.left_to_right == pytest.approx(np.mean(halves), abs=0.015)
 
 
+@pytest.mark.parametrize("seed", range(1_000_000, 1_000_004))
+def test_kicks_are_not_halved_when_both_feet_go_to_the_near_leg(seed):
+    clip = Clip(seed)
+    joints = clip.joints(np.arange(len(clip)))
+    merged = np.random.default_rng(seed).random(len(joints)) < 0.9
+    joints[merged, 4:6] = joints[merged, 1::-1]
+    figures = analyse(Motion.of(NAMES, joints, FPS))
+    assert figures.kicks_per_minute == pytest.approx(clip.kicks_per_minute, rel=0.03)
+
+
 @pytest.mark.parametrize("name", ["cycling", "butterfly", "skipping"])
 def test_key_poses_of_another_movement_are_not_reported(key_poses, name):
     figures = analyse(Motion.of(NAMES, athletes.cyclic(name, 1, 12, 50)[0], 50), key_poses)

@@ -17,6 +17,7 @@ VARIANTS = {
     "other headings": PLAIN.replace("video,frame,key_pose", "File name,Frame #,Key Pose").encode(),
     "spaces and case": PLAIN.replace(",", " , ").replace("70 , entrée", "70,ENTRÉE ").encode(),
     "decimals": PLAIN.replace("12,", "12.0,").replace("1200", '"1,200"').encode(),
+    "NumPy's numbers": PLAIN.replace("1200", f"{1200:.18e}").encode(),
     "decimal commas": PLAIN.replace(",", ";").replace("12;", "12,00;").encode(),
     "two files joined": PLAIN.replace("b.mp4", "video,frame,key_pose\nb.mp4").encode(),
     "an index and notes": "".join(f"x,{line},y\n" for line in PLAIN.splitlines()).encode(),
