@@ -115,10 +115,10 @@ def speed() -> Iterator[Figure]:
         legs = DeviceLegs(running.bundle.manifest, running.device)
         for count in (1, TEAM):
             ours = _milliseconds(legs.joints, pictures[:count])
-            yield Figure(f"{count} windows: posefab, ms", ours, "measured")
+            yield Figure(f"batch of {count}: posefab, ms", ours, "measured")
             for name, call in (("predict", peer.predict), ("bare trees", peer.leaves)):
                 theirs = _milliseconds(call, pictures[:count])
-                yield Figure(f"{count} windows: peer with {name}, ms", theirs, "measured")
+                yield Figure(f"batch of {count}: peer with {name}, ms", theirs, "measured")
                 yield Figure("  times as fast as that", theirs / ours, "measured", least=2)
         both = ours + _milliseconds(legs.detect, regions)
         yield Figure(f"both passes for {TEAM} players, ms", both, "measured", most=20)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -149,4 +150,4 @@ def _stand_in_slope(y: Tensor, inputs: Sequence[Tensor], random: torch.Generator
     """Zero, with a random gradient, so that blame passes through a layer that has none."""
     x = torch.cat([source.flatten() for source in inputs])
     slopes = torch.randn(len(x), generator=random) * _rms(y) / (_rms(x.detach()) or 1)
-    return (x - x.detach()) @ slopes / len(x) ** 0.5
+    return (x - x.detach()) @ slopes / math.sqrt(len(x))

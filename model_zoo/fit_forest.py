@@ -88,7 +88,7 @@ def _splits(
 def _members(features: Array, pairs: Array, thresholds: Array) -> Any:
     """A sparse [N, all leaves] matrix, with a one for each leaf that a sample reaches."""
     tables = torch.tensor(pairs)[None], torch.tensor(thresholds, dtype=torch.int16)[None]
-    chunks = torch.from_numpy(features).split(_CHUNK, dim=1)
+    chunks = torch.split(torch.from_numpy(features), _CHUNK, dim=1)
     reached = torch.cat([reached_leaves(chunk.short().T, *tables)[:, 0] for chunk in chunks])
     trees, count = len(pairs), thresholds.shape[1] + 1
     columns = (reached.numpy() + count * np.arange(trees)).ravel()

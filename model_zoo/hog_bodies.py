@@ -66,7 +66,7 @@ def _votes(op: Body, gx: str, gy: str) -> str:
 
 
 def _cells(op: Body, votes: str) -> str:
-    line = np.repeat(_F([1, 3, 3, 1]), hog.PATCH)
+    line = np.array([1, 3, 3, 1], _F).repeat(hog.PATCH)
     kernel = np.tile(line, (hog.BINS, 1, 1, 1))
     for shape, pads, strides in (
         ((hog.BINS, 1, 1, -1), [0, hog.PATCH] * 2, [1, hog.CELL]),

@@ -143,7 +143,8 @@ def _samples(
         ((player, random.choice(FILLS, DRAWN_FILLS)) for player in drawn),
     )
     size = 2 * (len(players) * len(FILLS) + count * DRAWN_FILLS)
-    features, points = np.empty((FEATURES, size), np.uint8), []
+    features = np.empty((FEATURES, size), np.uint8)
+    points: list[Array] = []
     for player, fills in tqdm(cast, "windows", len(players) + count, disable=None):
         views = [
             View.drawn(fill, random.normal(0, MISALIGNMENT, 2), mirrored, random)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from posefab.model_zoo.people import Picture, Points, read_shrunk
+from posefab.model_zoo.people import Points, read_shrunk
 from posefab.model_zoo.players import Player
 from posefab.runtime.stream import Array
 
@@ -138,13 +138,13 @@ def _limbs(figure: Figure, random: Any) -> Iterator[Limb]:
     waist = figure.hips + (figure.head[1] - figure.hips) * (-0.15 if coat else 0.2)
     chest = 0.75 * figure.shoulders + 0.25 * figure.hips
     trunk = np.vstack([waist, chest, figure.shoulders])
-    yield Limb(trunk, np.repeat([0.06 if coat else 0.053, 0.06, 0.034], 2), shirt)
+    yield Limb(trunk, [0.06 if coat else 0.053] * 2 + [0.06, 0.06, 0.034, 0.034], shirt)
     yield Limb(figure.head, (0.028, 0.028), skin)
     yield Limb(figure.head[:1] + np.array([[0, -1, 0], [0, 2, 0]]), (0.05, 0.046), skin)
     yield Limb(figure.head[:1] + np.array([0, -1.5, random.normal()]), (0.05,), 0.5 * hair)
 
 
-def _drawn(figure: Figure, scenes: Sequence[Picture], random: Any) -> Player:
+def _drawn(figure: Figure, scenes: Sequence[Array], random: Any) -> Player:
     picture, build = _crop(scenes, random), random.uniform(0.85, 1.25) * STATURE
     contrast = random.uniform(0.15, 1)
     level = (1 - contrast) * random.uniform(70, 230)
@@ -167,7 +167,7 @@ def _drawn(figure: Figure, scenes: Sequence[Picture], random: Any) -> Player:
     return Player(picture, pelvis, legs, height, lean=0)
 
 
-def _hooped(cloth: Picture, random: Any) -> Picture:
+def _hooped(cloth: Array, random: Any) -> Array:
     """Stripes across the shirt or the socks."""
     top = CANVAS[1] // 2 + random.choice([-40, 25])
     rows = np.arange(top, top + random.integers(20, 40))
@@ -176,26 +176,26 @@ def _hooped(cloth: Picture, random: Any) -> Picture:
     return cloth
 
 
-def _shadow(picture: Picture, figure: Figure, random: Any) -> None:
+def _shadow(picture: Array, figure: Figure, random: Any) -> None:
     foot = figure.ankles[figure.ankles[:, 1].argmax(), :2] + (random.normal(0, 12), 4)
-    box = foot, (random.uniform(20, 90), random.uniform(4, 12)), random.normal(0, 12)
+    box = foot.tolist(), (random.uniform(20, 90), random.uniform(4, 12)), random.normal(0, 12)
     dark = picture[int(foot[1]), CANVAS[0] // 2] * random.uniform(0.4, 0.85)
     cv2.ellipse(picture, box, dark.tolist(), -1, cv2.LINE_AA)
 
 
-def _crop(scenes: Sequence[Picture], random: Any) -> Picture:
+def _crop(scenes: Sequence[Array], random: Any) -> Array:
     scene = scenes[random.integers(len(scenes))]
     x, y = random.integers(np.subtract(scene.shape[1::-1], CANVAS) + 1)
     return scene[y : y + CANVAS[1], x : x + CANVAS[0]]
 
 
-def _scene(path: Path) -> Picture:
+def _scene(path: Path) -> Array:
     picture = read_shrunk(path, 640)
     below, right = np.maximum(np.subtract(CANVAS[::-1], picture.shape[:2]), 0)
     return np.pad(picture, ((0, below), (0, right), (0, 0)), "symmetric")
 
 
-def _clouds(random: Any) -> Picture:
+def _clouds(random: Any) -> Array:
     """Like a pitch or a pavement."""
     coarse = random.normal(random.uniform(60, 200), 15, (*random.integers(3, 40, 2), 1))
     smooth = cv2.resize(coarse, (max(CANVAS),) * 2, interpolation=cv2.INTER_CUBIC)

@@ -22,8 +22,12 @@ def _tune_forest(op: Forest, inputs: Sequence[Format], output: Format) -> Kernel
         op.leaves.reshape(forests * trees, count, values), storage(output)
     )
 
+    needed = int(op.pairs.max()) + 1
+
     def kernel(*maps: Array) -> Array:
         rows = [x.reshape(len(x), -1) for x in maps]
+        if sum(x.shape[1] for x in rows) < needed:  # the kernel checks no index
+            raise ValueError(f"this forest reads {needed} features, and its maps hold fewer")
         if any(op.lifts):
             rows = [x.astype(np.int32) << lift for x, lift in zip(rows, op.lifts, strict=True)]
         found = np.empty((len(maps[0]), forests * trees, values), leaves.dtype)

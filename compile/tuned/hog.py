@@ -120,7 +120,7 @@ def _pool_columns(patches: Array, cells: Array, energies: Array) -> None:
         patches[i] = (patches[i] * _FOUR_SHORTS) >> np.uint64(48)
     pitch, last = np.uint64(len(patches) // BINS), len(energies) - 1
     for x in range(len(energies)):
-        energy = 0
+        energy = np.int64(0)
         before, after = np.uint64(x > 0), np.uint64(x < last)
         for channel in range(BINS):
             at = np.uint64(channel) * pitch + np.uint64(2 * x)
@@ -143,7 +143,7 @@ def _normalise(
         above, below = energies[y], energies[y + 1]
         for x in range(columns):
             energy = floor + above[x] + above[x + 1] + below[x] + below[x + 1]
-            scale = (57 - leading_zeros(energy)) >> 1
+            scale = (57 - leading_zeros(energy)) >> 1  # type: ignore[call-arg]
             gain = splat(np.int32(gains[np.uint64(energy >> 2 * scale)]), _PAIR)
             shift = splat(np.int32(scale + 2), _PAIR)
             for half in range(2):
