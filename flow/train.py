@@ -43,7 +43,7 @@ def train(
             (as negatives) negatives, in the folder that POSEFAB_DATA names.
         network: The kind to train. By default that of `start`, or else pose-edge.
         negatives: Folders of pictures that show nobody.
-        start: A zoo name or a checkpoint to go on from. With other joints, its backbone is kept.
+        start: A zoo name or a checkpoint to go on from. With other joints, it keeps what fits.
         steps: Batches of 32 in the first and longest phase.
         width: Of pose-alexnet, as a share of AlexNet's own.
         types: The paper's K, for pose-alexnet.

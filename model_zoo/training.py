@@ -16,6 +16,7 @@ from posefab.model_zoo.batches import Batches
 from posefab.model_zoo.course import Course, Settings, Trained
 from posefab.model_zoo.datasets import Dataset
 from posefab.model_zoo.grid import WIDTHS
+from posefab.model_zoo.inherit import inherit
 from posefab.model_zoo.limb_types import fit_skeleton
 from posefab.model_zoo.people import Body
 from posefab.model_zoo.pose_edge import PoseEdge
@@ -65,21 +66,30 @@ def body_for(labelled: Body, start: PoseEdge | None) -> Body:
 
 
 def _first_model(batches: Batches, start: PoseEdge | None) -> PoseEdge:
-    joints = batches.body.joints
-    if start and start.tree.joints == joints:
-        model = PoseEdge(start.tree.skeleton, joints)
-        weights = start.state_dict()
-        if start.tree.tables:  # the backbone learns beside parabolas, which start afresh
-            del weights["tree.deformation"]
-        model.load_state_dict(model.state_dict() | weights)
-        model.unfold_gains()
+    if start and start.tree.joints == batches.body.joints:
+        model = _continued(start)
     else:
-        model = PoseEdge(fit_skeleton(batches), joints)
-        # At first no joint is anywhere, and every type is as likely as any other.
-        nn.init.constant_(model.get_parameter("appearance.bias"), -5)
-        nn.init.constant_(model.get_parameter("pairwise.bias"), -2.4)
-        # Neighbouring terms share their evidence, so a weight of 1 would count it often.
-        nn.init.constant_(model.tree.pairwise_weights, 0.25)
-        for ours, theirs in zip(model.backbone, start.backbone if start else (), strict=False):
-            ours.load_state_dict(theirs.state_dict())
+        model = _fresh(batches)
+        if start:
+            inherit(model, _continued(start), batches.draw(0, 64, 0.3))
     return model.to(memory_format=torch.channels_last)  # type: ignore
+
+
+def _continued(start: PoseEdge) -> PoseEdge:
+    model = PoseEdge(start.tree.skeleton, start.tree.joints)
+    weights = start.state_dict()
+    if start.tree.tables:  # the backbone learns beside parabolas, which start afresh
+        del weights["tree.deformation"]
+    model.load_state_dict(model.state_dict() | weights)
+    model.unfold_gains()
+    return model
+
+
+def _fresh(batches: Batches) -> PoseEdge:
+    model = PoseEdge(fit_skeleton(batches), batches.body.joints)
+    # At first no joint is anywhere, and every type is as likely as any other.
+    nn.init.constant_(model.get_parameter("appearance.bias"), -5)
+    nn.init.constant_(model.get_parameter("pairwise.bias"), -2.4)
+    # Neighbouring terms share their evidence, so a weight of 1 would count it often.
+    nn.init.constant_(model.tree.pairwise_weights, 0.25)
+    return model
