@@ -3,12 +3,15 @@
 import csv
 
 import cv2
+import guides
 import numpy as np
 import pytest
 
 from posefab.errors import Refused
 from posefab.model_zoo.datasets import read_dataset
+from posefab.model_zoo.models import load_model
 from posefab.model_zoo.people import LSP_BODY, resized
+from posefab.model_zoo.predict import best_pose
 from posefab.model_zoo.swimmers import (
     FPS,
     KEY_ANGLES,
@@ -117,3 +120,20 @@ def test_the_files_read_back(tmp_path):
     rows = csv.DictReader((tmp_path / "keys.csv").read_text().splitlines())
     pulls = [int(row["frame"]) for row in rows if row["key_pose"] == "left_pull"]
     assert pulls == pytest.approx(clip.key_frames["left_pull"], abs=0.5)
+
+
+def test_the_manuals_example(tmp_path):
+    guides.follow("swimmers.md", tmp_path)
+    assert len(read_dataset(tmp_path / "frames" / "joints.json").people) == 10
+
+
+def test_the_shipped_model_finds_unseen_swimmers_and_nobody_in_an_empty_pool():
+    model, seeds, right = load_model("swimmer"), range(1_000_000, 1_000_040), []
+    for picture, joints in map(still, seeds):
+        score, found = best_pose(model, picture)
+        torso = np.linalg.norm(joints[JOINT("left_shoulder")] - joints[JOINT("right_hip")])
+        is_near = np.linalg.norm(found - joints, axis=1) <= 0.2 * torso
+        right.append(is_near & (score >= model.tree.threshold))
+    assert np.mean(right) > 0.8
+    empty = [best_pose(model, still(seed, empty=True)[0])[0] for seed in seeds]
+    assert np.mean(np.array(empty) >= model.tree.threshold) <= 0.05
