@@ -75,6 +75,7 @@ def _named(name: str) -> Callable[[Tensor], Tensor]:
 
 
 RELU = Pointwise(_named("relu"), positive=True)
+LOG = Pointwise(_named("log"))
 
 _PLAIN = {
     "Relu": RELU,
@@ -86,7 +87,7 @@ _PLAIN = {
     "Softsign": Pointwise(_named("softsign")),
     "Erf": Pointwise(_named("erf")),
     "Exp": Pointwise(_named("exp"), positive=True),
-    "Log": Pointwise(_named("log")),
+    "Log": LOG,
     "Sqrt": Pointwise(_named("sqrt"), positive=True),
     "Reciprocal": Pointwise(_named("reciprocal")),
     "Abs": Pointwise(_named("abs"), positive=True),

@@ -6,13 +6,12 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from posefab.compile.fixed import Format
 from posefab.compile.graph import Graph, Hint, Node
 from posefab.compile.ops.add import Add
 from posefab.compile.ops.conv import scale
-from posefab.compile.ops.table import RELU, WIDEST_INDEX, Clamp, Pointwise
+from posefab.compile.ops.table import LOG, RELU, WIDEST_INDEX, Clamp, Pointwise
 from posefab.compile.passes import Changes, rewrite
 from posefab.compile.widths import WIDEST
 
@@ -25,7 +24,7 @@ def split_logarithms(graph: Graph) -> Graph:
 
 
 def _split(graph: Graph, node: Node) -> Changes | None:
-    if not (isinstance(node.op, Pointwise) and node.op.function is torch.log):
+    if node.op is not LOG:
         return None
     clip = graph[node.inputs[0]]
     limits = clip.op.function if isinstance(clip.op, Pointwise) else None
