@@ -23,6 +23,7 @@ from posefab.flow.compile import compile_model
 from posefab.flow.summaries import table
 from posefab.flow.synthesis import Synthesised, synthesise
 from posefab.flow.timing import bench
+from posefab.flow.verify import verify
 from posefab.runtime.bundle import Bundle
 
 # The planner was tuned on networks with seeds below 200.
@@ -42,6 +43,8 @@ def pose_edge(folder: Path) -> Iterator[Figure]:
 
 def label_grid(folder: Path) -> Iterator[Figure]:
     bundle = compile_model("label-grid", "pynq-z2", folder / "B", backend="rtl")
+    failed = sum(not check.passed for check in verify(bundle).checks)
+    yield Figure("failed checks of verify", failed, "simulated", most=0)
     yield from rtl_team.fabric(bundle)
     yield from rtl_team.host(bundle)
     counted = synthesise(bundle)
