@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import math
 import os
 import sys
 import tempfile
@@ -16,7 +17,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -29,6 +30,7 @@ from posefab.runtime.boxes import Box
 from posefab.runtime.decoding import Result
 from posefab.runtime.label_grid import FILL, WINDOW
 from posefab.runtime.legs import DeviceLegs, Legs, check_tracks
+from posefab.runtime.pictures import read_picture
 from posefab.runtime.players import Player, team_record
 from posefab.runtime.sources import open_source
 from posefab.runtime.stream import Array
@@ -36,6 +38,8 @@ from posefab.runtime.tally import Tally
 from posefab.runtime.tracker import Tracker
 from posefab.runtime.video import USUAL_FPS
 from posefab.runtime.writers import JsonlWriter, writing
+
+Row = dict[str, str]
 
 DATA = Path(os.environ.get("POSEFAB_DATA", "../shared/data"))
 PAPER_JOINTS, PAPER_PELVIS = 14.7, 5.9  # window pixels
@@ -65,37 +69,66 @@ SOCCER = (
     (2452, 1302, 101, 184),
     (171, 1274, 38, 120),
 )
+LEAVING = range(12, 16)  # these run out of the picture
 COPIED_ROWS = 700  # the next so many rows are copied into the sky, for a whole team of players
 
 
 def tud(legs: Legs) -> bool:
-    """Each walk from its first box. A window pixel is 1 / (0.85 x 128) of the labelled height."""
+    """Each walk from its first box. A window pixel is 1 / (0.85 x 128) of the labelled height.
+
+    Two walks of one scene have some of each other's frames, with their labels: those pictures are
+    cut round the other person. So the walks are scored as they are filed, and then put in order.
+    """
     with (DATA / "tud_walking" / "labels.csv").open() as file:
-        walks = [list(rows) for _, rows in groupby(csv.DictReader(file), lambda r: r["sequence"])]
-    found = [errors for rows in walks for errors in _walk_errors(legs, rows)]
-    errors = np.array([row for row in found if row is not None])
+        rows = list(csv.DictReader(file))
+    walks = [list(walk) for _, walk in groupby(rows, lambda row: row["sequence"])]
+    mended = [list(_same_person(walk, rows)) for walk in walks]
+    moved = sum(row is not other for row, other in zip(rows, chain(*mended), strict=True))
+    _score_walks("as filed", legs, walks)
+    return _score_walks(f"with {moved} put back in their walks", legs, mended)
+
+
+def _followed(legs: Legs, walk: Sequence[Row]) -> Iterator[Player | None]:
+    tracker = Tracker(legs, [_tud_box(walk[0])])
+    for index, row in enumerate(walk):
+        picture = read_picture(DATA / "tud_walking" / row["sequence"] / f"{row['frame']:0>5}.jpg")
+        yield next(iter(tracker(picture, index / USUAL_FPS)), None)
+
+
+def _same_person(walk: Sequence[Row], rows: Sequence[Row]) -> Iterator[Row]:
+    """Of all the rows of each frame, the one whose box is nearest to the last. No tracker helps."""
+    last = walk[0]
+    for row in walk:
+        rivals = [other for other in rows if _moment(other) == _moment(row)]
+        last = rivals[int(np.argmin([math.dist(_tud_box(r), _tud_box(last)) for r in rivals]))]
+        yield last
+
+
+def _moment(row: Row) -> tuple[str, str]:
+    return row["sequence"].rpartition("-")[0], row["frame"]
+
+
+def _score_walks(title: str, legs: Legs, walks: Sequence[Sequence[Row]]) -> bool:
+    found = [player for walk in walks for player in _followed(legs, walk)]
+    errors = np.array([_errors(p, row) for p, row in zip(found, chain(*walks), strict=True) if p])
     joints, pelvis, lost = errors[:, :4].mean(), errors[:, 4].mean(), len(found) - len(errors)
     print(
-        f"TUD, {len(found)} frames, {lost} lost: joints {joints:.1f} (knees "
+        f"TUD, {len(found)} frames {title}, {lost} lost: joints {joints:.1f} (knees "
         f"{errors[:, :2].mean():.1f}, feet {errors[:, 2:4].mean():.1f}; the paper {PAPER_JOINTS}), "
         f"pelvis {pelvis:.1f} (the paper {PAPER_PELVIS}), in window pixels"
     )
     return bool(joints < PAPER_JOINTS and pelvis < PAPER_PELVIS and not lost)
 
 
-def _walk_errors(legs: Legs, rows: Sequence[dict[str, str]]) -> Iterator[Array | None]:
-    tracker = Tracker(legs, [_tud_box(rows[0])])
-    frames = open_source(DATA / "tud_walking" / rows[0]["sequence"])
-    for row, frame in zip(rows, frames, strict=True):
-        point = {n: (float(row[f"p{n}_x"]), float(row[f"p{n}_y"])) for n in (3, 4, 7, 8, 9)}
-        true = np.array([*sorted([point[4], point[8]]), *sorted([point[3], point[7]]), point[9]])
-        players = tracker(frame.data, frame.index / USUAL_FPS)
-        found = np.array([*players[0].joints.values(), players[0].pelvis]) if players else None
-        scale = FILL * WINDOW[1] / _tud_box(row).height
-        yield None if found is None else np.linalg.norm(found - true, axis=1) * scale
+def _errors(player: Player, row: Row) -> Array:
+    """Of the knees, the feet and the pelvis. Points 4 and 8 are knees, 3 and 7 ankles."""
+    point = {n: (float(row[f"p{n}_x"]), float(row[f"p{n}_y"])) for n in (3, 4, 7, 8, 9)}
+    true = np.array([*sorted([point[4], point[8]]), *sorted([point[3], point[7]]), point[9]])
+    misses = np.linalg.norm(true - [*player.joints.values(), player.pelvis], axis=1)
+    return np.asarray(misses * FILL * WINDOW[1] / _tud_box(row).height)
 
 
-def _tud_box(row: dict[str, str]) -> Box:
+def _tud_box(row: Row) -> Box:
     x1, y1, x2, y2 = (float(row[f"box_{name}"]) for name in ("x1", "y1", "x2", "y2"))
     return Box(min(x1, x2), min(y1, y2), abs(x2 - x1), abs(y2 - y1))
 
@@ -162,9 +195,8 @@ class _Timed:
 
 def frame_times(legs: Legs) -> Array:
     """Decoding, model and host, in ms of all threads, for each frame with all 22 players."""
-    boxes = [Box(*box) for box in SOCCER]
-    boxes += [box._replace(y=box.y - COPIED_ROWS) for box in boxes[:12]]
-    boxes = [box for box in boxes if box.x < 2700][:TEAM]  # the others soon leave the picture
+    boxes = [Box(*box) for n, box in enumerate(SOCCER) if n not in LEAVING]
+    boxes += [box._replace(y=box.y - COPIED_ROWS) for box in boxes[: TEAM - len(boxes)]]
     timed, tally, rows = _Timed(legs), Tally(TEAM), []
     tracker = Tracker(timed, boxes)  # type: ignore[arg-type]
     lines = partial(JsonlWriter, record=partial(team_record, TEAM))

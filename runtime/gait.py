@@ -9,12 +9,14 @@ import numpy as np
 
 from posefab.runtime.stream import Array
 
-RATES = np.geomspace(1.0, 5.0, 81)  # steps a second, from a stroll to a sprint
+RATES = np.geomspace(1.3, 5.0, 69)  # steps a second, from a stroll to a sprint
 FEWEST_SAMPLES = 2.8  # in a step
 FEWEST_STEPS = 1.7  # in a stretch, and in all
 STRETCH, HOP = 2.0, 0.4  # seconds: a rate is sought in each stretch, and holds for its middle
+STRETCH_SAMPLES = 32  # at a low frame rate, a stretch is longer
 LEAST_SWING = 0.025  # heights, to each side
 LEAST_SHARE = 0.4  # of the legs' movement, which one rate must explain
+MOST_OVERTONE = 1 / 3  # seen from ahead, two unlike steps can pass for one
 CHANCE = 1e-4  # that noise explains as much, at one rate
 
 
@@ -51,10 +53,13 @@ class Pedometer:
             return None
         interval = float(np.median(np.diff(times)))
         hops, counts = np.unique((times - times[0]) // HOP, return_counts=True)
-        last = max(times[0], times[-1] - STRETCH)
-        starts = (times[0] + (hops + 0.5) * HOP - STRETCH / 2).clip(times[0], last)
-        parts = (slice(*np.searchsorted(times, [at, at + STRETCH])) for at in starts)
+        stretch = max(STRETCH, STRETCH_SAMPLES * interval)
+        last = max(times[0], times[-1] - stretch)
+        starts = (times[0] + (hops + 0.5) * HOP - stretch / 2).clip(times[0], last)
+        parts = (slice(*np.searchsorted(times, [at, at + stretch])) for at in starts)
         rates = np.array([_rate(times[part], spreads[part], interval) for part in parts])
+        agrees = np.isclose(rates[1:], rates[:-1], rtol=0.15)
+        rates *= np.append(agrees, False) | np.append(False, agrees)  # a lone find is chance
         steps, frames = float(counts @ rates * interval), int(counts[rates > 0].sum())
         return Gait(steps, frames, frames * interval) if steps >= FEWEST_STEPS else None
 
@@ -72,7 +77,9 @@ def _rate(times: Array, spreads: Array, interval: float) -> float:
     fits = explained[best] >= max(needed, count * LEAST_SWING**2 / 2)
     # A best rate at either end of the range may stand for one beyond it.
     is_peak = 0 < best < len(rates) - 1 and rates[best] * count * interval >= FEWEST_STEPS
-    return float(rates[best]) if fits and is_peak else 0.0
+    (overtone,) = _explained(times - times[0], moves, 2 * rates[[best]])
+    is_pure = overtone <= MOST_OVERTONE * explained[best]
+    return float(rates[best]) if fits and is_peak and is_pure else 0.0
 
 
 def _explained(times: Array, moves: Array, rates: Array) -> Array:

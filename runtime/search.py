@@ -22,9 +22,10 @@ from posefab.runtime.views import Surroundings, View
 TALL = FILL * WINDOW[1]  # a player, in a window's pixels
 SCALE_STEP = 0.12  # between the logarithms of the three scales
 SCALES = tuple(math.exp(n * SCALE_STEP) for n in (-1, 0, 1))
+SCALE_BIAS = 0.3  # without it, heights settle 3 to 5% short of labelled boxes
 NEAR = 4  # cells to each side, which the detector's region covers
 SLACK, WIDEST_GATE = 0.05, 0.3  # bounds on the prediction's standard deviation, in heights
-COLOUR_WEIGHT, DETECTOR_WEIGHT = 8.0, 3.5
+COLOUR_WEIGHT, DETECTOR_WEIGHT = 8.0, 2.0
 ALIKE, ALIKE_AGAIN = 0.4, 0.55  # the least likeness of a player, and of one who has been hidden
 TAILS = 4  # the degrees of freedom of the gate
 SMOOTHING = 0.55  # of the scores, in their own spacing
@@ -68,7 +69,7 @@ class Search:
             y = top + cell * (row + vertex(*padded[row : row + 3, column + 1].tolist()))
             less, same, more = by_scale[:, row, column].tolist()
             evidence = self._likeness.item(row, column), max(less, same, more)
-            growth = SCALE_STEP * max(-1.0, min(1.0, more - less))
+            growth = SCALE_STEP * max(-1.0, min(1.0, more - less + SCALE_BIAS))
             found.append(Detection(merit.item(row, column), x, y, *evidence, growth))
         return found
 

@@ -27,21 +27,18 @@ class View:
         width, height = self.size
         return self.x - self.step * (width - 1) / 2, self.y - self.step * (height - 1) / 2
 
-    def to_frame(self, points: Array) -> Array:
-        return np.asarray(points * self.step + self.corner)
-
     def inside(self, frame: Array) -> tuple[slice, slice]:
-        """The rows and columns that show the frame, and not its repeated edge."""
+        """The rows and columns that show the frame, and not its mirror image."""
         (left, top), (height, width) = self.corner, frame.shape[:2]
         return self._span(top, height), self._span(left, width)
 
     def sample(self, frame: Array) -> Array:
-        """Bilinear samples. Past the frame's edge, that edge repeats."""
+        """Bilinear samples. The frame is mirrored at its edges, since streaks look like limbs."""
         cv2, (left, top) = opencv(), self.corner
         matrix = np.array([[self.step, 0, left], [0, self.step, top]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         picture: Array = cv2.warpAffine(
-            frame, matrix, self.size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+            frame, matrix, self.size, flags=flags, borderMode=cv2.BORDER_REFLECT
         )
         return picture
 
