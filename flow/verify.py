@@ -217,7 +217,8 @@ def _drive(
 def _drive_passes(
     bundle: Bundle, core: Simulation, inputs: list[Array], expected: Sequence[Array]
 ) -> str | None:
-    ends, found = bundle.manifest, {}
+    ends = bundle.manifest
+    found: dict[str, Array] = {}
     given = dict(zip(ends.inputs.ports, inputs, strict=True))
     with on_virtual_board(bundle, core) as device:
         for index in range(ends.inputs.passes):
