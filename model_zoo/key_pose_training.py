@@ -41,16 +41,21 @@ class KeyPoseNetworks(nn.Module):
 
     def __init__(self, key_poses: KeyPoses) -> None:
         super().__init__()
-        count, units, inputs = key_poses.hidden.shape
-        self.hidden = nn.Conv2d(inputs, count * units, 1)
-        self.logits = nn.Conv2d(count * units, count, 1, groups=count)
-        self.input_shape = 1, inputs
-        arrays = key_poses.hidden, key_poses.hidden_bias, key_poses.output, key_poses.output_bias
-        for parameter, array in zip(self.parameters(), arrays, strict=True):
-            parameter.data = torch.tensor(array).reshape(parameter.shape)
+        self.input_shape = 1, key_poses.hidden.shape[2]
+        layers = key_poses.hidden, key_poses.hidden_bias, key_poses.output, key_poses.output_bias
+        self.networks = nn.ModuleList(
+            nn.Sequential(_dense(first, bias), nn.ReLU(), _dense(second[None], last[None]))
+            for first, bias, second, last in zip(*layers, strict=True)
+        )
 
     def forward(self, pose: Tensor) -> dict[str, Tensor]:
-        return {"key_poses": self.logits(self.hidden(pose[:, :, None, None]).relu()).flatten(1)}
+        return {"key_poses": torch.cat([network(pose) for network in self.networks], 1)}
+
+
+def _dense(weight: Array, bias: Array) -> nn.Linear:
+    layer = nn.Linear(*weight.shape[::-1])
+    layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+    return layer
 
 
 def fit_key_poses(videos: Sequence[Labelled], seed: int = 0, steps: int = STEPS) -> KeyPoses:

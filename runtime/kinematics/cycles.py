@@ -96,6 +96,8 @@ def find_rhythm(motion: Motion) -> Rhythm:
     in_view = sum(float(shot.times[-1] - shot.times[0]) for shot in motion.shots)
     if in_view < 2:
         return Rhythm(reason=TOO_SHORT if motion.present.any() else NOBODY)
+    if motion.is_rigid:
+        return Rhythm(reason=RIGID)
     found = [item for shot in motion.shots for item in _in_shot(shot)]
     every = Rhythm(tuple(item for item in found if isinstance(item, Stretch)))
     doubts = [item for item in found if isinstance(item, Doubt)]

@@ -113,19 +113,19 @@ class Follower:
                 centred if (np.abs(centred.centre - view.centre) > view.size / 25).any() else view
             )
         is_cramped = ((high - low > 0.88 * view.size) & (view.size < view.picture)).any()
-        if is_cramped and time - self._zoomed > LOST_SECONDS / 2:
-            self._zoomed, self._length = time, None
-            return view.moved(view.centre, FINE_ZOOMS[1])
-        return self._rezoomed(view, time) if time - self._zoomed > MEMORY_SECONDS else view
+        if time - self._zoomed < SAMPLE_SECONDS:
+            return view
+        self._zoomed = time
+        return view.moved(view.centre, FINE_ZOOMS[1]) if is_cramped else self._rezoomed(view)
 
-    def _rezoomed(self, view: View, time: float) -> View:
+    def _rezoomed(self, view: View) -> View:
         """Looks for a better zoom once the athlete has grown or shrunk in the picture."""
         length = body_length(np.array([seen.joints for _, seen in self._recent]))
-        self._zoomed, self._length = time, self._length or length
-        if 0.75 < length / self._length < 1.33:
+        self._length = self._length or length
+        if 0.8 < length / self._length < 1.25:
             return view
-        self._length = length
-        return self._best_zoom(view)[1]
+        self._length, shown = length, self._shown(view)
+        return self._best_zoom(view, shown)[1] if shown else view
 
     def _search(self, picture: Array, time: float) -> View:
         """The whole picture, if that is about as good as any, since it needs no cutting."""
@@ -137,18 +137,23 @@ class Follower:
         best, view = max(seen, key=lambda pair: pair[0].score)
         if not self._network.accepts(best):
             return whole
-        scores, view = self._best_zoom(view.moved(best.centre))
-        plain = [self._network.look(sample, whole)[0].score for sample in self._samples]
+        shown = self._shown(view.moved(best.centre)) or [(picture, best)]
+        score, view = self._best_zoom(view, shown)
+        plain = [self._network.look(sample, whole)[0].score for sample, _ in shown]
         is_close = 0.8 < view.zoom / whole.zoom < 1.3 and min(plain) >= self._network.threshold
-        return whole if is_close or np.mean(plain) >= np.mean(scores) else view
+        return whole if is_close or sum(plain) >= score else view
 
-    def _best_zoom(self, view: View) -> tuple[list[float], View]:
-        """The scores on the samples, and the view. It leaves room round the athlete."""
-        seen = [self._network.look(sample, view)[0] for sample in self._samples]
-        filled = np.median([(np.ptp(one.joints, axis=0) / view.size).max() for one in seen])
+    def _shown(self, view: View) -> list[tuple[Array, Sighting]]:
+        """The samples in which a view finds the athlete."""
+        seen = ((sample, self._network.look(sample, view)[0]) for sample in self._samples)
+        return [(sample, best) for sample, best in seen if self._network.accepts(best)]
+
+    def _best_zoom(self, view: View, shown: list[tuple[Array, Sighting]]) -> tuple[float, View]:
+        """Its total score, and the view. It leaves room round the athlete."""
+        filled = np.median([(np.ptp(seen.joints, axis=0) / view.size).max() for _, seen in shown])
         tried = []
         for factor in [f for f in FINE_ZOOMS if f * filled <= FULLEST] or [min(FINE_ZOOMS)]:
-            views = [view.moved(one.centre, factor) for one in seen]
-            looks = map(self._network.look, self._samples, views)
-            tried.append(([found[0].score for found in looks], views[-1]))
-        return max(tried, key=lambda pair: sum(pair[0]))
+            looks = [self._network.look(p, view.moved(seen.centre, factor)) for p, seen in shown]
+            score = sum(found[0].score for found in looks)
+            tried.append((score, view.moved(shown[-1][1].centre, factor)))
+        return max(tried, key=lambda pair: pair[0])

@@ -63,9 +63,8 @@ def _distances(these: Array, those: Array) -> Array:
 def _filtered(logits: Array, stretch: Stretch) -> Array:
     """Probabilities [K, T]. The filter takes in the neighbouring samples, however far they are."""
     reach = max(FILTER, 2.4 * stretch.cycles / len(stretch.phase))
-    return np.asarray(
-        np.nan_to_num(low_pass((1 + np.tanh(logits / 2)) / 2, stretch.phase, reach)).T
-    )
+    chances = (1 + np.tanh(logits / 2)) / 2
+    return np.asarray(np.nan_to_num(low_pass(chances, stretch.phase, reach)).T)
 
 
 def _usual(scores: Array, phase: Array) -> Array:

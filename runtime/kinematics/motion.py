@@ -23,7 +23,8 @@ class Motion:
     """A row for each frame that was looked at. `joints` is [T, J, 2], in the video's pixels.
 
     `found` says whether the pose reached the model's threshold, and `cuts` whether the frame
-    begins a new scene. A joint may be NaN only where nothing was found.
+    begins a new scene. A joint may be NaN only where nothing was found. `rigid` is 1 where only
+    the camera moved, 0 where more did, and NaN where that was not checked.
     """
 
     names: tuple[str, ...]
@@ -32,6 +33,7 @@ class Motion:
     joints: Array
     found: Array
     cuts: Array
+    rigid: Array | None = None
 
     @classmethod
     def of(cls, names: tuple[str, ...], joints: Array, fps: float) -> Motion:
@@ -49,6 +51,12 @@ class Motion:
         """A weak pose among good ones is still the athlete, and a good one alone is chance."""
         share = window_mean(self.found.astype(float), self.times, 0.5)
         return np.asarray((share >= LEAST_FOUND) & np.isfinite(self.joints).all(axis=(1, 2)))
+
+    @property
+    def is_rigid(self) -> bool:
+        """A network's errors on a picture that sways repeat as well as any stroke."""
+        checked = [] if self.rigid is None else self.rigid[np.isfinite(self.rigid)]
+        return len(checked) > 0 and float(np.mean(checked)) > 0.6
 
     @cached_property
     def shots(self) -> list[Shot]:

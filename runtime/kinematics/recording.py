@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Generator
 from contextlib import closing
 from itertools import islice
@@ -12,33 +11,16 @@ import numpy as np
 
 from posefab.runtime.feed import Feed
 from posefab.runtime.frames import Frame, Source
-from posefab.runtime.kinematics.follower import SAMPLE_SECONDS, SAMPLES, Follower, Network
+from posefab.runtime.kinematics.follower import SAMPLE_SECONDS, SAMPLES, Follower, Network, Sighting
 from posefab.runtime.kinematics.motion import Motion
+from posefab.runtime.kinematics.scenes import Cuts, is_camera_move
 from posefab.runtime.live import Live
 from posefab.runtime.stream import Array
 
 MOST_FRAMES = 200_000  # over an hour at 50 frames a second
-THUMBNAIL = 48  # pixels a side, to find cuts
+CAMERA_EVERY = 7  # frames between checks for a picture that only moves as a whole
 
 Seen = tuple[Frame, bool]  # with whether it shows the athlete
-
-
-class Cuts:
-    """Says whether a picture differs far more from the last one than those before it did."""
-
-    def __init__(self) -> None:
-        self._last: Array | None = None
-        self._changes: deque[float] = deque(maxlen=12)
-
-    def __call__(self, picture: Array) -> bool:
-        rows, columns = (np.linspace(0, n - 1, THUMBNAIL).astype(int) for n in picture.shape[:2])
-        last, self._last = self._last, picture[rows[:, None], columns].astype(np.int16)
-        if last is None:
-            return False
-        change = float(np.abs(self._last - last).mean())
-        is_cut = len(self._changes) >= 3 and change > 2 * max(self._changes) + 2
-        self._changes.append(change)
-        return is_cut
 
 
 class Recording:
@@ -51,7 +33,8 @@ class Recording:
         self._source, self._network, self._fps = source, network, fps
         points = ("joints", np.float32, (len(network.joints), 2))
         columns = [("frames", np.int64), ("times", float), points, ("found", bool), ("cuts", bool)]
-        self._rows = np.zeros(MOST_FRAMES, columns)
+        self._rows = np.zeros(MOST_FRAMES, [*columns, ("rigid", np.float16)])
+        self._earlier: Array | None = None
         self.count, self.time = 0, 0.0
 
     def __iter__(self) -> Generator[Seen, None, None]:
@@ -63,7 +46,7 @@ class Recording:
                 is_cut = cuts(frame.data)
                 seen = follow(frame.data, time, is_cut)
                 is_found = self._network.accepts(seen)
-                row = frame.index, time, seen.joints, is_found, is_cut
+                row = frame.index, time, seen.joints, is_found, is_cut, self._rigid(frame, seen)
                 self._rows[self.count % len(self._rows)] = row
                 self.count, self.time = self.count + 1, time
                 yield frame, is_found
@@ -73,6 +56,12 @@ class Recording:
         kept = np.arange(max(0, self.count - len(self._rows)), self.count) % len(self._rows)
         rows = self._rows[kept[self._rows["times"][kept] >= self.time - seconds]]
         return Motion(self._network.joints, *(rows[name] for name in rows.dtype.names or ()))
+
+    def _rigid(self, frame: Frame, seen: Sighting) -> float:
+        earlier, self._earlier = self._earlier, frame.data
+        if earlier is None or self.count % CAMERA_EVERY or not self._network.accepts(seen):
+            return math.nan
+        return is_camera_move(earlier, frame.data, seen.joints)
 
     def _ahead(self) -> list[Array]:
         apart = max(1, round(SAMPLE_SECONDS * (self._fps or self._source.fps or 0)))

@@ -64,6 +64,12 @@ def test_what_has_no_cycle_says_why():
         assert (figures.cycles_per_minute, figures.reason) == (None, reason)
 
 
+def test_a_rhythm_that_only_the_camera_makes_is_not_a_rate():
+    motion = Motion.of(NAMES, athletes.cyclic("skipping", 0, 12)[0], 25)
+    assert find_rhythm(motion).per_minute
+    assert find_rhythm(replace(motion, rigid=np.ones(len(motion.times)))).reason == cycles.RIGID
+
+
 def test_a_changing_rate_is_followed_and_a_rest_is_left_out():
     times = np.arange(1500) / 25
     rates = np.where((times > 25) & (times < 35), 0, 35 + times / 3)

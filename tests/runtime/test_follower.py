@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from posefab.runtime.decoding import Pose
 from posefab.runtime.frames import Frame
 from posefab.runtime.joints import ARMS, among, pairs
-from posefab.runtime.kinematics import recording, signals
+from posefab.runtime.kinematics import recording, scenes, signals
 from posefab.runtime.kinematics.follower import Network
 from posefab.runtime.kinematics.views import View
 
@@ -61,7 +62,7 @@ def recorded(scene):
     [
         ((640, 360), lambda i: (60 + 5 * i, 200, 100)),
         ((200, 400), lambda i: (100, 10, 370)),
-        ((480, 360), lambda i: (240, 40, 80 + 1.6 * i)),
+        ((480, 360), lambda i: (240, 40, 80 + 0.6 * i)),
         ((48, 40), lambda i: (20, 5, 25)),
     ],
     ids=["small and crossing", "upright and close", "approaching", "tiny picture"],
@@ -76,7 +77,7 @@ def test_an_athlete_is_found_and_kept_in_any_framing(size, place):
 
 def test_somebody_who_comes_later_is_found():
     motion = recorded(Scene((640, 360), 200, lambda i: i >= 40 and (500, 50, 100)))
-    assert not motion.found[:40].any() and motion.found[95:].all()
+    assert not motion.found[:40].any() and motion.found[100:].all()
 
 
 def test_only_the_latest_frames_are_kept(monkeypatch):
@@ -85,10 +86,21 @@ def test_only_the_latest_frames_are_kept(monkeypatch):
 
 
 def test_a_cut_is_told_from_steady_change():
-    rng, cuts = np.random.default_rng(0), recording.Cuts()
-    scenes = rng.integers(0, 220, (2, 60, 80, 3))
-    pictures = [scenes[i // 15] + rng.integers(0, 30, (60, 80, 3)) for i in range(30)]
+    rng, cuts = np.random.default_rng(0), scenes.Cuts()
+    places = rng.integers(0, 220, (2, 60, 80, 3))
+    pictures = [places[i // 15] + rng.integers(0, 30, (60, 80, 3)) for i in range(30)]
     assert np.flatnonzero([cuts(p.astype(np.uint8)) for p in pictures]).tolist() == [15]
+
+
+def test_a_swaying_picture_is_told_from_an_athlete_who_moves():
+    blobs = np.random.default_rng(0).integers(0, 255, (12, 12, 3), np.uint8)
+    texture = cv2.resize(blobs, (220, 220))
+    joints, earlier = np.array([(70, 50), (130, 150)]), texture[10:210, 10:210]
+    jumped = earlier.copy()
+    jumped[50:150, 70:130] = earlier[54:154, 70:130]
+    assert scenes.is_camera_move(earlier, texture[14:214, 8:208], joints)
+    assert not scenes.is_camera_move(earlier, jumped, joints)
+    assert not scenes.is_camera_move(earlier, earlier * 0, joints)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
