@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -18,11 +18,14 @@ from posefab.compile.ops.conv import Conv
 from posefab.compile.ops.forest import Forest
 from posefab.compile.ops.hog import Hog
 from posefab.compile.ops.tree import Tree
-from posefab.compile.reference import layers
+from posefab.compile.reference import Reference, as_integers, as_tensor, layers
 
 # An output that barely varies on the samples is judged against this share of its size.
 _LEAST_SPREAD = 0.03
 _SAMPLES = 16
+
+Layer = tuple[Node, Tensor, list[Tensor]]
+Run = Callable[[Graph, Sequence[Tensor]], Iterator[Layer]]
 
 
 class Rounding(NamedTuple):
@@ -41,8 +44,8 @@ class Yardstick:
         self._wanted = _outputs(real, batches)
         self.spreads = {name: _spread(y) for name, y in self._wanted.items()}
 
-    def errors(self, integer: Graph) -> dict[str, float]:
-        """By the name of each output."""
+    def errors(self, integer: Graph, again: bool = False) -> dict[str, float]:
+        """By the name of each output. Tuned kernels repay their loading if this is done `again`."""
         formats = [integer[terminal.node].numbers for terminal in integer.inputs]
         rounded = [
             [format.round_(x / format.step) for x, format in zip(batch, formats, strict=True)]
@@ -50,18 +53,26 @@ class Yardstick:
         ]
         errors = {
             name: _rms(y * integer[name].numbers.step - self._wanted[name]) / self.spreads[name]
-            for name, y in _outputs(integer, rounded).items()
+            for name, y in _outputs(integer, rounded, _tuned_ends if again else layers).items()
         }
         return {output.name: errors[output.node] for output in integer.outputs}
 
 
-def _outputs(graph: Graph, batches: Batches) -> dict[str, Tensor]:
+def _outputs(graph: Graph, batches: Batches, run: Run = layers) -> dict[str, Tensor]:
     found: dict[str, list[Tensor]] = {output.node: [] for output in graph.outputs}
     for batch in batches:
-        for node, result, operands in layers(graph, batch):
+        for node, result, operands in run(graph, batch):
             if node.name in found:
                 found[node.name].append(node.op.calibrated_values(result, *operands))
     return {name: torch.cat(parts) for name, parts in found.items()}
+
+
+def _tuned_ends(graph: Graph, batch: Sequence[Tensor]) -> Iterator[Layer]:
+    ends = [graph[name] for name in {output.node for output in graph.outputs}]
+    names = {name for node in ends for name in (node.name, *node.inputs)}
+    found = Reference(graph).trace([as_integers(x) for x in batch], names)
+    for node in ends:
+        yield node, as_tensor(found[node.name]), [as_tensor(found[name]) for name in node.inputs]
 
 
 def _rms(values: Tensor) -> float:

@@ -65,9 +65,9 @@ def tune(
     calibration, typical = calibrate(real, data), typical_values(real, probe)
     yardstick, widened = Yardstick(real, probe), Widths()
     aim, narrow = min(AIM, max_error), None
-    for _ in range(_ROUNDS):
+    for attempt in range(_ROUNDS):
         integer = _corrected(real, calibration, _merged(widths, widened), typical)
-        tuned = Tuned(real, integer, yardstick.errors(integer), widened, narrow)
+        tuned = Tuned(real, integer, yardstick.errors(integer, attempt > 0), widened, narrow)
         if tuned.error <= aim:
             break
         off = {

@@ -46,17 +46,17 @@ def guess_preprocessing(graph: Graph, source: Source | None) -> Preprocessing | 
         return Preprocessing()
     if graph[first.node].pinned:
         return None
-    lowest, highest = _range(graph, arrays)
+    lowest, highest = _range(graph, source)
     whites = [white for white in (1.0, 255.0) if lowest >= 0 and white / 2 < highest <= white]
     return Preprocessing(whites[0]) if whites else None
 
 
 def check_are_pixels(graph: Graph, source: Source | None, given: Preprocessing) -> None:
     """Refuse samples that no picture could give under this preprocessing, or that fill little."""
-    if arrays := arrays_of(source):
+    if arrays_of(source):
         gains, offsets = given.coefficients(graph[graph.inputs[0].node].shape.channels)
         black, white = min(offsets), max(255 * g + o for g, o in zip(gains, offsets, strict=True))
-        (lowest, highest), span = _range(graph, arrays), white - black
+        (lowest, highest), span = _range(graph, source), white - black
         outside = lowest < black - span / 20 or highest > white + span / 20
         if outside or highest < black + span / 100:
             raise Refused(
@@ -66,9 +66,12 @@ def check_are_pixels(graph: Graph, source: Source | None, given: Preprocessing) 
             )
 
 
-def _range(graph: Graph, arrays: Mapping[str, Array]) -> tuple[float, float]:
+def _range(graph: Graph, source: Source | None) -> tuple[float, float]:
+    arrays = arrays_of(source)
     array = arrays.get(graph.inputs[0].name, next(iter(arrays.values())))
-    return float(array.min()), float(array.max())
+    parts = source.parts() if isinstance(source, Samples) else [array]
+    ends = np.array([(part.min(), part.max()) for part in parts])
+    return float(ends.min()), float(ends.max())
 
 
 def can_take_pixels(graph: Graph) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from posefab.runtime.npz import NPY
 from posefab.runtime.stream import Array
 
 SAVE = "Save a float32 array with numpy.save, with the samples along axis 0."
+_PART_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,14 @@ class Samples:
     def count(self) -> int:
         return len(self.array)
 
+    def parts(self) -> Iterator[Array]:
+        """Each has a mapping of its own, since a mapping keeps in memory all that it has read."""
+        step = max(1, _PART_BYTES // self.array[0].nbytes)
+        for first in range(0, self.count, step):
+            yield open_samples(self.path).array[first : first + step]
+
     def __iter__(self) -> Frames:
-        for index, sample in enumerate(self.array):
+        for index, sample in enumerate(chain.from_iterable(self.parts())):
             yield Frame(index, self.path.name, as_sample(sample, f"Sample {index} of {self.path}"))
 
 
