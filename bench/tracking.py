@@ -198,7 +198,7 @@ def frame_times(legs: Legs) -> Array:
     boxes = [Box(*box) for n, box in enumerate(SOCCER) if n not in LEAVING]
     boxes += [box._replace(y=box.y - COPIED_ROWS) for box in boxes[: TEAM - len(boxes)]]
     timed, tally, rows = _Timed(legs), Tally(TEAM), []
-    tracker = Tracker(timed, boxes)  # type: ignore[arg-type]
+    tracker = Tracker(timed, boxes)
     lines = partial(JsonlWriter, record=partial(team_record, TEAM))
     with tempfile.TemporaryDirectory() as folder, writing(Path(folder, "t.jsonl"), lines) as write:
         began = time.process_time()
@@ -212,7 +212,7 @@ def frame_times(legs: Legs) -> Array:
             if frame.index and len(players) == TEAM:  # the first frame also compiles kernels
                 rows.append((decoding, timed.seconds, time.process_time() - began - timed.seconds))
             began = time.process_time()
-    return 1000 * np.array(rows)
+    return np.asarray(1000 * np.array(rows))
 
 
 def speed(legs: Legs) -> bool:
