@@ -34,7 +34,7 @@ def main(arguments: Sequence[str]) -> int:
         runpy.run_module(f"posefab.bench.{arguments[0]}", run_name="__main__", alter_sys=True)
         return 0
     given = _parse(arguments)
-    _limit_threads(given.threads)
+    _limit_threads(given.threads, pin=not given.processor_time)
     with TemporaryDirectory() as folder:
         trial = Trial(Path(folder), given.peers, given.install, given.processor_time, given.small)
         report = run_rows(given.rows or list(ROWS), trial)
@@ -65,11 +65,11 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return given
 
 
-def _limit_threads(count: int) -> None:
-    """Some peers have no setting, so this process and its children also get only so many cores."""
+def _limit_threads(count: int, pin: bool) -> None:
+    """Some peers have no setting, so by the clock all get only so many cores."""
     for name in ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "OPENCV_FFMPEG_THREADS"):
         os.environ[name] = str(count)
-    if hasattr(os, "sched_setaffinity"):
+    if pin and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
 
 

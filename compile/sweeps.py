@@ -42,7 +42,8 @@ class _Sweep(torch.autograd.Function):
     def backward(context: Any, given: Tensor) -> tuple[Tensor, Tensor, None]:
         size, window, border = context.geometry
         (taps,), given = context.saved_tensors, given.contiguous()
-        return (*kernels(given).backward(given, taps, border, size, window), None)
+        of_x, of_costs = kernels(given).backward(given, taps, border, size, window)
+        return of_x, of_costs, None
 
 
 def kernels(x: Tensor) -> ModuleType:

@@ -1,7 +1,7 @@
 """The kernels of `sweeps` in Triton. Each program takes a block of the cells of one map."""
 
 # Triton reads a kernel's annotations as its own types.
-# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
 
 import torch
 import triton

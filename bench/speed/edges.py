@@ -57,7 +57,7 @@ class Case:
     def by_type(self, dilate: partial[Array]) -> Array:
         """The edge round a peer's dilation. Only cells far from the border come out right."""
         maps = self.maps[0].numpy()
-        best = np.full_like(maps[0], -np.inf)
+        best: Array = np.full_like(maps[0], -np.inf)
         for k, (dx, dy) in enumerate(self.layer.edge.offsets):
             spread = dilate(k, maps[0] + maps[1 + k])
             to, moved = zip(*map(_overlap, (dy, dx), best.shape), strict=True)

@@ -18,9 +18,10 @@ from posefab.runtime.stream import Array
 
 # numba notices a change only in a kernel's own file, so this one's digest joins each name.
 _LANES = zlib.crc32(Path(__file__).with_name("lanes.py").read_bytes())
+_NJIT: Any = numba.njit  # its types lack the option _nrt
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
+class _Notice(event.Listener):
     """Explains the pause, once, to someone who is watching."""
 
     given = False
@@ -34,7 +35,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
         pass
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _Notice())  # type: ignore[no-untyped-call]
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +45,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     The cache lies beside the source, or else in the user's cache folder or NUMBA_CACHE_DIR.
     """
     function.__qualname__ += f"_{_LANES:08x}"
-    kernel: Any = numba.njit(function, nogil=True, error_model="numpy", _nrt=False)
+    kernel: Any = _NJIT(function, nogil=True, error_model="numpy", _nrt=False)
     with suppress(RuntimeError):  # no folder can be written, so each process compiles anew
         kernel.enable_caching()
     return kernel  # type: ignore[no-any-return]
@@ -52,7 +53,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A part of a kernel's inner loop, which costs no call."""
-    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[no-any-return]
+    return _NJIT(function, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[no-any-return]
 
 
 def aligned(shape: tuple[int, ...], kind: Any) -> Array:

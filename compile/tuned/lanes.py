@@ -3,6 +3,8 @@
 Arrays are flat and contiguous, and no index is checked.
 """
 
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import operator
@@ -26,14 +28,14 @@ _INT = ir.IntType(32)
 Code = Callable[..., Any]
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Vector({dtype}, {count})")
 
 
 @register_model(Vector)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
+class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.count))
@@ -41,7 +43,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 def _primitive(typing: Code) -> Code:
     """Makes a function for kernels out of one that gives a signature and its code."""
-    return intrinsic(prefer_literal=True)(typing)  # type: ignore[no-any-return]
+    return intrinsic(prefer_literal=True)(typing)
 
 
 @_primitive
@@ -58,7 +60,7 @@ def splat(_: Any, value: Any, count: Any) -> Any:
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        return builder.load(_address(context, builder, array, *arguments[:2], kind), align=1)
+        return builder.load(_address(context, builder, array, arguments, kind), align=1)
 
     return Vector(array.dtype, count.literal_value)(array, types.intp, count), code
 
@@ -69,7 +71,7 @@ def load_some(_: Any, array: Any, index: Any, most: Any, rest: Any) -> Any:
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         fill = arguments[3]
-        address = _address(context, builder, array, *arguments[:2], fill.type)
+        address = _address(context, builder, array, arguments, fill.type)
         mask = _first(builder, arguments[2], rest.count)
         name = f"llvm.masked.load.{_suffix(rest.dtype, rest.count)}.p0"
         return _call(builder, name, fill.type, address, _INT(1), mask, fill)
@@ -83,7 +85,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         value = _converted(context, builder, arguments[2], array.dtype)
-        builder.store(value, _address(context, builder, array, *arguments[:2], value.type), align=1)
+        builder.store(value, _address(context, builder, array, arguments, value.type), align=1)
 
     return types.void(array, types.intp, vector), code
 
@@ -94,7 +96,7 @@ def store_some(_: Any, array: Any, index: Any, most: Any, vector: Any) -> Any:
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         value = _converted(context, builder, arguments[3], array.dtype)
-        address = _address(context, builder, array, *arguments[:2], value.type)
+        address = _address(context, builder, array, arguments, value.type)
         mask = _first(builder, arguments[2], vector.count)
         name = f"llvm.masked.store.{_suffix(array.dtype, vector.count)}.p0"
         _call(builder, name, ir.VoidType(), value, address, _INT(1), mask)
@@ -107,7 +109,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Asks for a cache line. An index beyond the array does no harm."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, *arguments, ir.IntType(8))
+        address = _address(context, builder, array, arguments, ir.IntType(8))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
     return types.void(array, types.intp), code
@@ -150,7 +152,7 @@ def dots(_: Any, sums: Any, array: Any, starts: Any, offset: Any, vector: Any) -
         totals, numbers, firsts, step, lanes = arguments
         for i in range(sums.count):
             index = builder.add(builder.extract_value(firsts, i), step)
-            word = builder.load(_address(context, builder, array, numbers, index, _INT), align=1)
+            word = builder.load(_address(context, builder, array, (numbers, index), _INT), align=1)
             pair = [_splat(builder, word, vector.count), lanes][:: -1 if array.dtype.signed else 1]
             add = _add_quads if array.dtype.bitwidth == 8 else _add_pairs
             total = add(builder, builder.extract_value(totals, i), *pair)
@@ -195,7 +197,8 @@ _define(operator.lshift, "shl")
 _define(operator.rshift, "ashr")
 
 
-def _address(context: Any, builder: Any, array: Any, value: Any, index: Any, kind: Any) -> Any:
+def _address(context: Any, builder: Any, array: Any, arguments: Any, kind: Any) -> Any:
+    value, index = arguments[:2]
     data = context.make_array(array)(context, builder, value).data
     return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
 

@@ -142,7 +142,7 @@ def _ring(maps: Array, cost_y: Array) -> Array:
 
 @jit
 def _max_convs(x: Array, cost_x: Array, cost_y: Array, result: Array, ring: Array) -> bool:
-    usable = _are_usable(cost_x, cost_y)
+    usable: bool = _are_usable(cost_x, cost_y)
     for b in range(x.shape[0]):
         for c in range(x.shape[1]):
             plane, nothing = result[b, c], x[b, c, :0]
@@ -272,7 +272,7 @@ def _strip(side: int) -> int:
 
 @inlined
 def _start(ring: Array, line: int) -> int:
-    return (line & (len(ring) - 1)) * ring.shape[1]  # type: ignore[no-any-return]
+    return (line & (len(ring) - 1)) * ring.shape[1]
 
 
 @inlined

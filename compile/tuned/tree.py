@@ -49,7 +49,8 @@ def _records(op: Tree, scores: Array, cells: Array, shifts: Array) -> Array:
         places = places + shifts[batch, moves.reshape(-1, 2), cells[..., 1:], cells[..., :1]]
     places = places.reshape(*scores.shape, -1) * (scores > -np.inf)[..., None]
     least = -(1 << (op.score_bits - 1))
-    return np.concatenate([np.maximum(scores, least)[..., None], places], axis=2)[..., None]
+    rows = np.concatenate([np.maximum(scores, least)[..., None], places], axis=2)
+    return np.expand_dims(rows, 3)
 
 
 @tune.register

@@ -1,5 +1,6 @@
 """The GPU's paths: Triton in its interpreter and its compiler, and on a GPU if there is one."""
 
+import itertools
 import math
 import os
 import subprocess
@@ -60,10 +61,14 @@ def compile_for_hopper():
 
     pointers = dict.fromkeys(["x", "costs", "result", "given", "of_x", "of_costs"], "*fp32")
     constants = {"ROWS": 1, "COLUMNS": 9, "BLOCK": sweeps_cuda.BLOCK}
-    kinds = pointers | {"taps": "*i16"} | dict.fromkeys(constants, "constexpr")
-    for kernel in (sweeps_cuda.forward_kernel, sweeps_cuda.backward_kernel):
-        signature = {name: kinds.get(name, "i32") for name in kernel.arg_names}
-        source = triton.compiler.ASTSource(kernel, signature, constants)
+    kinds = pointers | {"taps": "*i16"}
+    kernels = sweeps_cuda.forward_kernel, sweeps_cuda.backward_kernel
+    # At a launch, Triton makes a constant of each size that is 1.
+    for kernel, size in itertools.product(kernels, ["i32", "constexpr"]):
+        signature = {name: kinds.get(name, size) for name in kernel.arg_names}
+        signature |= dict.fromkeys(constants, "constexpr")
+        ones = {name: 1 for name, kind in signature.items() if kind == "constexpr"}
+        source = triton.compiler.ASTSource(kernel, signature, ones | constants)
         built = triton.compile(source, target=GPUTarget("cuda", 90, 32))
         assert "sm_90" in built.asm["ptx"] and built.asm["cubin"].startswith(b"\x7fELF")
 
