@@ -148,8 +148,8 @@ def wander(rng: Random, times: Array, seconds: float, columns: int = 1) -> Array
 
 def cyclic(name: str, seed: int, cycles: float = 8, fps: float = 25) -> tuple[Array, float]:
     """Exact joints [T, 14, 2], and their mean rate, which drifts by some 4%."""
-    rng, (move, *rates) = np.random.default_rng(seed), MOVES[name]
-    rate = rng.uniform(*rates) / 60
+    rng, (move, slowest, fastest) = np.random.default_rng(seed), MOVES[name]
+    rate = rng.uniform(slowest, fastest) / 60
     times = np.arange(round(cycles / rate * fps)) / fps
     phase = rng.random() + np.cumsum(rate * (1 + 0.04 * wander(rng, times, 4 / rate))) / fps
     points = move(TURN * phase[:, None], rng) + 0.03 * wander(rng, times, 3, 2) @ [[1], [0.5j]]

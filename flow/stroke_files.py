@@ -35,20 +35,6 @@ class Strokes(Figures):
     found: int = 0
     outputs: tuple[str, ...] = ()
 
-    @classmethod
-    def of(
-        cls,
-        figures: Figures,
-        motion: Motion,
-        source: str,
-        model: str,
-        device: str,
-        outputs: Sequence[Path],
-    ) -> Strokes:
-        counts = {"frames": len(motion.frames), "found": int(motion.present.sum())}
-        names = {"source": source, "model": model, "device": device}
-        return cls(**vars(figures), **names, **counts, outputs=tuple(map(str, outputs)))
-
     @property
     def origin(self) -> str:
         return (

@@ -26,7 +26,7 @@ from posefab.runtime.kinematics.running import RunningFigures
 from posefab.runtime.live import Live
 from posefab.runtime.pictures import Pictures
 from posefab.runtime.sources import open_source
-from posefab.runtime.video import USUAL_FPS
+from posefab.runtime.video import USUAL_FPS, Video
 
 __all__ = ["Strokes", "strokes", "watch"]
 
@@ -86,9 +86,15 @@ def strokes(
         else:
             album, motion, failure = VideoPictures(video), watch(video, network, fps), None
         interrupts.hold()  # until the outputs are complete
-        name = video.name if isinstance(video, Live) else _name(video)
-        about = name, str(model.path if isinstance(model, Bundle) else model), opened.device
-        result = Strokes.of(figures(motion), motion, *about, paths)
+        result = Strokes(
+            **vars(figures(motion)),
+            source=_name(video),
+            model=str(model.path if isinstance(model, Bundle) else model),
+            device=opened.device,
+            frames=len(motion.frames),
+            found=int(motion.present.sum()),
+            outputs=tuple(map(str, paths)),
+        )
         write_outputs(result, motion, network, album)
     if failure:
         raise failure
@@ -131,9 +137,11 @@ def _check_length(frames: int) -> None:
 
 
 def _name(video: Source) -> str:
-    if isinstance(video, Pictures):
-        return video.files[0].name if video.count == 1 else video.files[0].parent.name
-    return video.files[0].name if video.files else str(getattr(video, "where", ""))
+    if isinstance(video, Live):
+        return video.name
+    if isinstance(video, Video) and not video.files:
+        return video.where
+    return (video.files[0].parent if len(video.files) > 1 else video.files[0]).name
 
 
 def _watch_live(

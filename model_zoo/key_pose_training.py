@@ -53,7 +53,7 @@ class KeyPoseNetworks(nn.Module):
 
 
 def _dense(weight: Array, bias: Array) -> nn.Linear:
-    layer = nn.Linear(*weight.shape[::-1])
+    layer = nn.Linear(weight.shape[1], len(weight))
     layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
     return layer
 

@@ -15,7 +15,6 @@ from posefab.runtime.kinematics.key_frames import key_times
 from posefab.runtime.kinematics.key_poses import KeyPoses
 from posefab.runtime.kinematics.kicks import count_kicks
 from posefab.runtime.kinematics.motion import Motion
-from posefab.runtime.kinematics.signals import TURN
 from posefab.runtime.stream import Array
 
 Times = Mapping[str, Array]  # the seconds at which each key pose is passed
@@ -128,10 +127,8 @@ def _kick_rates(parts: Sequence[_Counted], rhythm: Rhythm) -> tuple[float | None
 
 
 def _cycles(part: _Counted, flow_speed: float | None) -> list[Cycle]:
-    """Cycles begin just before the first key pose, if there is one."""
     stretch = part.stretch
-    first = next((_place(stretch, times) for times in part.times.values() if len(times)), 0.05)
-    bounds = stretch.time_of(np.arange((first - 0.05) % 1, stretch.cycles, 1.0))
+    bounds = stretch.time_of(np.arange(_first_bound(part), stretch.cycles, 1.0))
     cycles = []
     for start, end in itertools.pairwise(bounds.tolist()):
         seconds, kicks = end - start, None
@@ -144,10 +141,14 @@ def _cycles(part: _Counted, flow_speed: float | None) -> list[Cycle]:
     return cycles
 
 
-def _place(stretch: Stretch, times: Array) -> float:
-    """The usual place in the cycle of a key pose."""
-    turns = np.exp(1j * TURN * np.interp(times, stretch.shot.times, stretch.phase))
-    return float(np.angle(turns[np.abs(np.angle(turns / turns[0])) < 1].sum()) / TURN)
+def _first_bound(part: _Counted) -> float:
+    """Cycles begin midway through the longest wait between key poses, so that none is split."""
+    times = np.concatenate([np.zeros(0), *part.times.values()])
+    if not len(times):
+        return 0.0
+    places = np.sort(np.interp(times, part.stretch.shot.times, part.stretch.phase) % 1)
+    waits = np.diff(places, append=places[0] + 1)
+    return float((places + waits / 2)[waits.argmax()] % 1)
 
 
 def _key_frames(parts: Sequence[_Counted], motion: Motion) -> dict[str, list[float]]:
@@ -167,7 +168,7 @@ def _waits(parts: Sequence[_Counted], start: str, end: str) -> Array:
         own = ends[np.searchsorted(ends, starts, "right")] - starts
         waits.append(own[own < 60 / part.stretch.per_minute])
     found = np.concatenate(waits)
-    return found[found < 1.5 * np.median(found) + 0.1] if len(found) else found
+    return np.asarray(found[found < 1.5 * np.median(found) + 0.1] if len(found) else found)
 
 
 def _intervals(parts: Sequence[_Counted], names: list[str], period: float) -> tuple[Interval, ...]:

@@ -104,7 +104,7 @@ def _passes(scores: Array, phase: Array, places: list[float]) -> Array:
     ends = np.where(scores[[0, -1]] > np.percentile(scores, 93), 0, 2)  # a high end is a peak
     tops = (peaks(np.concatenate([ends[:1], scores, ends[1:]])) - 1).clip(0, samples[-1])
     heights, phases = np.interp(tops, samples, scores), np.interp(tops, samples, phase)
-    found = []
+    found: list[float] = []
     for place in places:
         cycles = np.rint(phases - place)
         worth = heights * (1 - np.abs(phases - place - cycles) / REACH)

@@ -14,6 +14,7 @@ from posefab.runtime.stream import Array
 
 FASTEST_CLOCK = 65  # samples a second; faster video is thinned
 LONGEST_GAP = 2.0  # seconds without a frame, after which a new shot begins
+LONGEST_SHOT = 6000  # frames, which bounds the memory of the analysis
 LEAST_FOUND = 0.4  # of the frames within half a second, for an athlete to count as present
 FARTHEST_STEP = 0.35  # body lengths in one frame; more is a stray pose or somebody else
 
@@ -68,7 +69,8 @@ class Motion:
         starts = np.append(True, (np.diff(self.times[rows]) > LONGEST_GAP) | (np.diff(scenes) > 0))
         parts = [rows[part] for part in runs(np.ones(len(rows), bool), starts)]
         kept = [own for part in parts for own in _of_one_athlete(self, part)]
-        return [_on_clock(self, own) for own in kept if len(own) > 1]
+        pieces = (p for own in kept for p in np.array_split(own, 1 + len(own) // LONGEST_SHOT))
+        return [_on_clock(self, piece) for piece in pieces if len(piece) > 1]
 
 
 @dataclass(frozen=True, eq=False)

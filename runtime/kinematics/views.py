@@ -31,7 +31,7 @@ class View:
     @property
     def size(self) -> Array:
         """In the picture's pixels."""
-        return np.array(self.frame) / self.zoom
+        return np.asarray(np.divide(self.frame, self.zoom))
 
     @property
     def centre(self) -> Array:

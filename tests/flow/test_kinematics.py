@@ -120,7 +120,7 @@ def test_a_swimmers_figures(key_poses, seed):
         later = [min((e - s for e in truth[end] if e > s), default=np.nan) for s in truth[start]]
         return np.nanmean(later) / period
 
-    assert len(figures.intervals) == 8
+    assert len(figures.intervals) == 8 == np.median([len(c.key_poses) for c in figures.cycles])
     assert all(abs(i.share - share(i.start, i.end)) < 0.045 for i in figures.intervals)
     halves = [share(name, name.replace("left", "right")) for name in truth if "left" in name]
     assert figures.left_to_right == pytest.approx(np.mean(halves), abs=0.015)
