@@ -57,4 +57,5 @@ def fitting_classes(cells: Tensor, skeleton: Skeleton, table: Tensor) -> Tensor:
     wrong = torch.arange(skeleton.types) != distances.argmin(-1, keepdim=True)
     wrong = (wrong & distances.isfinite())[:, :, None].expand(-1, -1, 2, -1)
     joints = len(skeleton.parents)
-    return table[:joints].bool() & (wrong.flatten(1).float() @ table[joints:] == 0)[:, None]
+    clashes: Tensor = wrong.flatten(1).float() @ table[joints:]
+    return table[:joints].bool() & (clashes == 0)[:, None]

@@ -43,7 +43,7 @@ class Classifying:
         convolutions = model.trunk.convolutions
         for conv in convolutions:
             conv.norm = nn.BatchNorm2d(conv.out_channels)
-        kernels = [layer.weight for layer in (*convolutions[1:], model.fc6, model.fc7)]
+        kernels = [*(conv.weight for conv in convolutions[1:]), model.fc6.weight, model.fc7.weight]
         taken = set(kernels)
         return Optimiser(kernels, [p for p in model.parameters() if p not in taken])
 

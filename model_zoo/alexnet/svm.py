@@ -112,7 +112,7 @@ def energy_terms(tree: PoseTree, appearance: Tensor, pairwise: Tensor, poses: Te
     batch = torch.arange(len(poses))[:, None, None]
     seen = appearance[batch, torch.arange(len(tree.joints)), y, x]
     ends = [end for child in skeleton.children for end in (child, skeleton.parents[child])]
-    by_end = pairwise.unflatten(1, (len(ends), -1))
+    by_end = torch.unflatten(pairwise, 1, (len(ends), -1))
     beliefs = by_end[batch, torch.arange(len(ends)), :, y[..., ends], x[..., ends]]
     from_child, from_parent = beliefs.unflatten(2, (-1, 2)).unbind(3)  # [B, N, E, K]
 

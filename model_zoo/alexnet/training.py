@@ -24,7 +24,13 @@ from posefab.model_zoo.limb_types import augmented_cells, fit_offsets
 from posefab.model_zoo.people import Body
 from posefab.runtime.joints import find
 
-WIDTHS = Widths(activations={"softmax": 16})
+# In 8 bits, neighbouring cells of the upsampled logarithms would often tie.
+_LOGARITHMS = [
+    f"{maps}.{layer}"
+    for maps in ("appearance", "pairwise")
+    for layer in ("log#3.low", "log#3", "upsample.lines", "upsample")
+]
+WIDTHS = Widths(activations={"softmax": 16, "tree.maps": 11} | dict.fromkeys(_LOGARITHMS, 11))
 LEAST_WHOLE = 0.05  # of the people, with every joint labelled
 REACHED = 0.98  # the share of limbs that lie within the radius of some type
 
