@@ -114,7 +114,7 @@ def energy_terms(tree: PoseTree, appearance: Tensor, pairwise: Tensor, poses: Te
     ends = [end for child in skeleton.children for end in (child, skeleton.parents[child])]
     by_end = torch.unflatten(pairwise, 1, (len(ends), -1))
     beliefs = by_end[batch, torch.arange(len(ends)), :, y[..., ends], x[..., ends]]
-    from_child, from_parent = beliefs.unflatten(2, (-1, 2)).unbind(3)  # [B, N, E, K]
+    from_child, from_parent = torch.unflatten(beliefs, 2, (-1, 2)).unbind(3)  # [B, N, E, K]
 
     steps = limbs_of(poses, skeleton)
     bends = -torch.stack([steps, steps**2], -1).flatten(-2)
