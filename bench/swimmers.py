@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -90,14 +91,15 @@ def key_pose_table(trials: Sequence[Trial]) -> str:
 def figures(trials: Sequence[Trial]) -> Iterator[Figure]:
     errors, _ = _pooled(trials, list(trials[0].clip.key_frames))
     for limit, least in TARGETS.items():
-        yield Figure(f"PCKF@{limit}, %", 100 * np.mean(errors <= limit), "synthetic", least=least)
+        share = float(np.mean(errors <= limit))
+        yield Figure(f"PCKF@{limit}, %", 100 * share, "synthetic", least=least)
     for name, most in (("cycles_per_minute", 1), ("kicks_per_minute", 3)):
         off = [_error(getattr(t.found, name), getattr(t.clip, name)) for t in trials]
         yield Figure(f"{name}: median error, %", float(np.median(off)), "synthetic")
         yield Figure(f"{name}: worst error, %", max(off), "synthetic", most=most)
         yield Figure(f"{name}: videos within {most}%", sum(e <= most for e in off), "synthetic")
         yield Figure(f"{name}: videos without one", off.count(math.inf), "synthetic")
-    yield Figure("joints, PCK@0.2, %", 100 * np.mean([_right(t) for t in trials]), "synthetic")
+    yield Figure("joints, PCK@0.2, %", 100 * fmean(map(_right, trials)), "synthetic")
 
 
 def _pooled(trials: Sequence[Trial], names: Sequence[str]) -> tuple[Points, int]:

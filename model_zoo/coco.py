@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def read_coco(path: Path) -> tuple[Body, list[Person]]:
 
 def _parse(document: dict[str, Any], path: Path) -> tuple[Body, list[Person]]:
     category = _category(document, path)
-    names = tuple(name.strip() for name in category["keypoints"])
+    names = tuple(_plain(name) for name in category["keypoints"])
     files = _files(document["images"])
     labelled = [
         (_file(entry, files), _joints(entry, len(names)))
@@ -62,9 +63,13 @@ def _parse(document: dict[str, Any], path: Path) -> tuple[Body, list[Person]]:
     return Body(names, _parents(names, links, people)), people
 
 
+def _plain(value: object) -> str:
+    return unicodedata.normalize("NFC", str(value).strip())
+
+
 def _key(value: object) -> str:
     """An id, whichever way it is written: 7, 7.0 and "7" are one."""
-    return str(value).strip().removesuffix(".0")
+    return _plain(value).removesuffix(".0")
 
 
 def _name(image: dict[str, Any]) -> str:

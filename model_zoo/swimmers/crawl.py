@@ -69,11 +69,11 @@ class Crawl:
 
     def arm_phases(self, times: Floats) -> Floats:
         """For each arm, a whole number as its hand enters."""
-        return self.cycles(times)[:, None] - self._lag
+        return np.asarray(self.cycles(times)[:, None] - self._lag)
 
     def leg_phases(self, times: Floats) -> Floats:
         """For each leg, about a whole number as its downbeat ends."""
-        return self.cycles(times)[:, None] * self.beats / 2 - self._kick_lag
+        return np.asarray(self.cycles(times)[:, None] * self.beats / 2 - self._kick_lag)
 
     def pose(self, times: Floats) -> dict[str, Floats]:
         """The joints, the tips of the limbs, and the ways that the chest and the face point."""

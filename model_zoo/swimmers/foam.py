@@ -25,7 +25,7 @@ class Foam:
 
     @staticmethod
     def births(time: float) -> Floats:
-        return (np.floor(time / STEP) - np.arange(STEPS)) * STEP
+        return np.asarray((np.floor(time / STEP) - np.arange(STEPS)) * STEP)
 
     def shed(self, time: float, pose: Mapping[str, Floats], arms: Floats) -> tuple[Floats, Floats]:
         """The puffs behind the swimmer and those in front, from the pose at their births."""

@@ -31,7 +31,8 @@ def noise() -> Canvas:
 
 @jit
 def _at(texture: Canvas, x: float, y: float) -> float:
-    return texture[int(y + 64 * SIZE) & (SIZE - 1), int(x + 64 * SIZE) & (SIZE - 1)]
+    value: float = texture[int(y + 64 * SIZE) & (SIZE - 1), int(x + 64 * SIZE) & (SIZE - 1)]
+    return value
 
 
 @jit

@@ -18,7 +18,7 @@ FLOATS = np.array([(30, 40, 130), (200, 35, 45), (240, 210, 50), (30, 130, 70), 
 
 
 def colour(hue: float, saturation: float, value: float) -> Floats:
-    return 255 * np.array(colorsys.hsv_to_rgb(hue % 1, saturation, value))
+    return np.array(colorsys.hsv_to_rgb(hue % 1, saturation, 255 * value))
 
 
 class Pool:
@@ -85,8 +85,8 @@ class Pool:
         slant = between(-1, 1, count) * (between(size=count) < 0.3)
         yield _boxes(left, top, width, height, colours, between(0.3, 0.9, count), slant)
         marks, side = np.arange(between(-60, 0), WIDTH, between(30, 140)), between(6, 18)
-        top = between(self._far, self._floor)
-        yield _boxes(marks, top, side, side, 0.3 * self.water, max(between(-0.8, 0.8), 0))
+        level = between(self._far, self._floor)
+        yield _boxes(marks, level, side, side, 0.3 * self.water, max(between(-0.8, 0.8), 0))
 
     def _ropes(self) -> Iterator[Floats]:
         line, rng = self._camera.water_line, self._rng

@@ -95,6 +95,13 @@ def test_numbers_may_be_text_or_have_a_point_and_links_may_be_names(coco_file, n
     assert np.array_equal(*([person.joints for person in d.people] for d in (read, plain)))
 
 
+def test_an_accent_is_the_same_however_it_is_stored(coco_file):
+    def change(document):
+        document["categories"][0]["keypoints"][2] = " Te\u0302te"
+
+    assert read_dataset(edited(coco_file, change)).body.joints[2] == "T\xeate"
+
+
 def test_a_slip_in_the_json_is_named_with_its_line(tmp_path):
     (tmp_path / "labels.json").write_text('{\n"images": [],\n// none yet\n}')
     with pytest.raises(Refused, match=r"not valid JSON .*line 3"):
