@@ -53,10 +53,10 @@ def votes(shot: Shot, phase: Array) -> list[Vote]:
     widths = [np.abs(points[:, a] - points[:, b]) for a, b in pairs(shot.names) if a in trunk]
     width = float(np.nanmedian(np.mean(widths, axis=0))) if widths else (FACING + PROFILE) / 2
     limbs = [(points[:, a], points[:, b]) for a, b in pairs(shot.names) if a not in trunk]
-    return [vote for left, right in limbs for vote in _of_pair(left, right, phase, width)]
+    return [vote for limb in limbs for vote in _of_pair(*limb, phase, width, shot.is_lying)]
 
 
-def _of_pair(left: Array, right: Array, phase: Array, width: float) -> list[Vote]:
+def _of_pair(left: Array, right: Array, phase: Array, width: float, swims: bool) -> list[Vote]:
     gap, total = left - right, _folded(left + right, phase)
     doubled = _folded(unsigned(gap), phase)
     loop = np.sqrt(doubled * np.abs(doubled))  # the usual gap through a period, up to its sign
@@ -67,12 +67,15 @@ def _of_pair(left: Array, right: Array, phase: Array, width: float) -> list[Vote
         usual = closed[np.rint(phase * BINS).astype(int) % BINS]
         signed = np.where((gap * usual.conj()).real < 0, -gap, gap)
         return [Vote("keep", float(np.var(closed)) / 2), Vote("trade", _alternating(signed, phase))]
+    if _take_turns(_folded(left, phase), _folded(right, phase)):
+        return [Vote("keep", size)]
     named = _alternating(gap, phase)
     if named > (0.1 + 1.1 / np.sqrt(phase[-1])) * size and named > shared / 4:
         return [Vote("trade", max(named, size))]
-    if size < shared and _hops(left + right, phase):
+    if size < shared and _hops(left + right, phase, swims):
         return [Vote("unclear", shared)]
-    verdict = "trade" if margin > CLEAR_MARGIN else _where_limbs_meet(loop, total, width)
+    circles = margin > CLEAR_MARGIN and np.abs(loop).min() > 0.2 * np.abs(loop).max()
+    verdict = "trade" if circles else _where_limbs_meet(loop, total, width)
     return [Vote(verdict, float(np.var(closed)) / 2 if verdict == "keep" else size)]
 
 
@@ -82,13 +85,24 @@ def _alternating(gap: Array, phase: Array) -> float:
     return max(float(energy.sum()) / 2, 0.0)
 
 
-def _hops(path: Array, phase: Array) -> bool:
-    """Whether a path closes only by a leap, as when both joints go to whichever limb shows."""
+def _take_turns(left: Array, right: Array) -> bool:
+    """Whether each does what the other did half a period before, so that a period holds both."""
+    crossed = np.abs(np.roll(left, BINS // 2) - right).mean()
+    own = np.abs(np.roll([left, right], BINS // 2, axis=1) - [left, right]).mean()
+    return bool(crossed < 0.7 * min(own, np.abs(left - right).mean()))
+
+
+def _hops(path: Array, phase: Array, swims: bool) -> bool:
+    """Whether a path is pieced together by leaps, as when both joints go to any limb that shows.
+
+    Leaps that undo each other are mere slips, except in a swimmer, whose arms show by turns.
+    """
     points = running_median(np.stack([path.real, path.imag], axis=1), 1)
     steps = np.diff(as_complex(points[np.isfinite(path)]))
     span = float(np.hypot(*np.ptp(np.nanpercentile(points, (5, 95), axis=0), axis=0)))
-    leaps = np.abs(steps) > max(3 * float(np.median(np.abs(steps))), span / 4)
-    return bool(np.abs(steps[leaps].sum()) > 0.4 * span * phase[-1])
+    leaps = steps[np.abs(steps) > max(3 * float(np.median(np.abs(steps))), span / 4)]
+    leapt = max(np.abs(leaps.sum()), swims * np.abs(leaps).sum() / 2)
+    return bool(leapt > 0.4 * span * phase[-1])
 
 
 def _where_limbs_meet(loop: Array, total: Array, width: float) -> Verdict:

@@ -64,6 +64,15 @@ def test_what_has_no_cycle_says_why():
         assert (figures.cycles_per_minute, figures.reason) == (None, reason)
 
 
+def test_arms_that_hop_to_and_fro_between_limbs_give_no_rate():
+    joints, _ = athletes.cyclic("crawl", 0, 10)
+    joints[:, :6] = joints[0, :6]
+    gaps = joints[:, 6] - joints[:, 11]
+    is_right = (gaps[:, 0] * gaps[:, 1] * (gaps[:, 0] - gaps[:, 1]) > 0)[:, None, None]
+    joints[:, 6:8] = joints[:, 11:9:-1] = np.where(is_right, joints[:, 6:8], joints[:, 11:9:-1])
+    assert find_rhythm(Motion.of(NAMES, joints, 25)).reason == cycles.TWO_READINGS
+
+
 def test_a_rhythm_that_only_the_camera_makes_is_not_a_rate():
     motion = Motion.of(NAMES, athletes.cyclic("skipping", 0, 12)[0], 25)
     assert find_rhythm(motion).per_minute
