@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -130,6 +131,10 @@ def test_threads_and_steps_keep_a_batch_in_order(monkeypatch):
     batch = sketch.rng.integers(-128, 128, (10, 200, 300, 4))
     (wanted,) = plain_trace(graph, [batch], [graph.outputs[0].node]).values()
     np.testing.assert_array_equal(Reference(graph).run_batch([batch])[0], wanted)
+    with closing(Reference(graph)) as device:
+        answers = [device.submit([frame]) for frame in batch]
+        batch[:] = 0  # each frame has been copied
+        np.testing.assert_array_equal([answer()[0] for answer in answers], wanted)
 
 
 def test_a_saved_graph_runs_without_pytorch(tmp_path):
