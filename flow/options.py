@@ -12,7 +12,7 @@ from posefab.errors import Refused
 from posefab.flow.backends import BACKENDS
 
 DEVICES = ("pynq", "virtual", "cpu", "cuda")
-_MODEL = "a zoo name (pose-edge), a checkpoint, an .onnx file or file.py:factory"
+_MODEL = "a zoo name (pose-edge, swimmer, ...), a checkpoint, an .onnx file or file.py:factory"
 _SOURCE = "a video, a camera's number, a URL, a picture, a folder of them, an .npy or an .npz"
 _BUNDLE = "the folder that compile wrote"
 

@@ -131,7 +131,7 @@ def _turn(rng: np.random.Generator, strength: float) -> Points:
     cos, sin = np.cos(angle), np.sin(angle)
     linear = np.array([[cos, -sin], [sin, cos]]) * (1 + ZOOM * strength * rng.uniform(-1, 1))
     linear[:, 0] *= 1 if rng.random() < 0.5 else -1
-    return linear
+    return np.asarray(linear)
 
 
 def _colours(rng: np.random.Generator) -> Points:

@@ -128,11 +128,10 @@ def _pairwise_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor)
     types = (-misfit / (2 * TYPE_SPREAD**2)).softmax(-1)[:, :, None, None]
     known = present[:, ends] & limbs.isfinite().all(-1, keepdim=True)
     logits = _beliefs(model, seen.features)
-    near, elsewhere = logits.logsumexp(-1).split([len(NEAR), SCATTERED + RIVALS], -1)
+    near, elsewhere = logits.logsumexp(-1).tensor_split([len(NEAR)], -1)
     surprise = near - (logits[..., : len(NEAR), :] * types).sum(-1)
-    return (
-        _mean((surprise + 0.1 * near**2).mean(-1), known) + 0.05 * elsewhere.relu().square().mean()
-    )
+    excess = elsewhere.relu().square().mean()
+    return _mean((surprise + 0.1 * near**2).mean(-1), known) + 0.05 * excess
 
 
 def _shift_loss(model: PoseEdge, seen: _Seen, cells: Tensor) -> Tensor:
@@ -154,7 +153,7 @@ def _pose_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor) -> 
     wrong = (misses > RIGHT_WITHIN) * present[..., None]
     scores = _apply(model.appearance, features)[..., 0] * model.tree.appearance_weights[:, None]
     both = torch.stack([scores + MARGIN * wrong, scores - TRUST * wrong])
-    anywhere, near = _soft_best(both, _links(model, places, features), model.tree.skeleton)
+    anywhere, near = _soft_best(both, _links(model, places, features), model.tree.skeleton).unbind()
     return (anywhere - near).mean() / len(model.tree.joints)
 
 

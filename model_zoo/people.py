@@ -60,7 +60,8 @@ class Person:
 
 def rearranged(joints: Points, places: Sequence[int]) -> Points:
     """The joints at the places that `find` gave."""
-    return np.concatenate([joints, np.full((1, *joints.shape[1:]), np.nan)])[list(places)]
+    unknown = np.full((1, *joints.shape[1:]), np.nan)
+    return np.take(np.concatenate([joints, unknown]), places, axis=0)
 
 
 def is_usable(joints: Points) -> bool:

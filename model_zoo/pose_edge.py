@@ -139,7 +139,7 @@ class PoseEdge(ZooNetwork):
 
     def _scale_heads(self, gains: Tensor) -> None:
         weights = self.tree.appearance_weights, self.tree.pairwise_weights
-        parts = gains.split([part.numel() for part in weights])
+        parts = torch.split(gains, [part.numel() for part in weights])
         for head, weight, part in zip(self.heads, weights, parts, strict=False):
             assert head.bias is not None
             rows = part.repeat_interleave(head.out_channels // len(part))

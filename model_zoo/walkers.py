@@ -164,7 +164,7 @@ def _drawn(figure: Figure, scenes: Sequence[Array], random: Any) -> Player:
     cv2.copyTo(_hooped(cloth, random) if random.random() < 0.25 else cloth, mask, picture)
     pelvis, legs = figure.hips.mean(axis=0)[:2], np.vstack([figure.knees, figure.ankles])[:, :2]
     height = legs[2:, 1].max() - (figure.head[0, 1] - _HEAD * STATURE)
-    return Player(picture, pelvis, legs, height, lean=0)
+    return Player(np.asarray(picture, np.uint8), pelvis, legs, height, lean=0)
 
 
 def _hooped(cloth: Array, random: Any) -> Array:
@@ -186,7 +186,7 @@ def _shadow(picture: Array, figure: Figure, random: Any) -> None:
 def _crop(scenes: Sequence[Array], random: Any) -> Array:
     scene = scenes[random.integers(len(scenes))]
     x, y = random.integers(np.subtract(scene.shape[1::-1], CANVAS) + 1)
-    return scene[y : y + CANVAS[1], x : x + CANVAS[0]]
+    return np.asarray(scene[y : y + CANVAS[1], x : x + CANVAS[0]])
 
 
 def _scene(path: Path) -> Array:
