@@ -25,8 +25,8 @@ from posefab.flow.evaluate import evaluate
 from posefab.flow.evaluate_legs import LegEvaluation
 from posefab.flow.networks import open_pose_model, open_running
 from posefab.flow.summaries import table
-from posefab.flow.train import public_data, train
-from posefab.model_zoo.datasets import read_dataset
+from posefab.flow.train import train
+from posefab.model_zoo.datasets import public_data, read_dataset
 from posefab.model_zoo.label_grid import DEPTH, TREES
 from posefab.model_zoo.leg_errors import MISALIGNED, mean_distance, shifted_views
 from posefab.model_zoo.players import LEGS, View, by_picture_side, grey, players_of, windows

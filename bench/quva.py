@@ -17,7 +17,7 @@ from posefab.bench.rhythms import outcome
 from posefab.flow.networks import open_pose_model
 from posefab.flow.strokes import MODEL, watch
 from posefab.flow.summaries import table
-from posefab.flow.train import public_data
+from posefab.model_zoo.datasets import public_data
 from posefab.runtime.kinematics.cycles import find_rhythm
 from posefab.runtime.video import open_video
 

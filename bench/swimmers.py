@@ -28,7 +28,7 @@ from posefab.model_zoo.swimmers import FPS, Clip, write_video
 from posefab.runtime.kinematics.figures import Figures, analyse
 from posefab.runtime.kinematics.follower import Network
 from posefab.runtime.kinematics.motion import Motion
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 
 FIRST_SEED = {"test": 2_000_000, "validation": 1_000_000}  # the model trained on lower ones
 TARGETS = {0.03: 96, 0.02: 88}  # PCKF, in per cent, at a deviation in cycles
@@ -58,9 +58,8 @@ def joints_of(clip: Clip, network: Network, videos: Path, joints: Path) -> Motio
     """Through a compressed video file, as `posefab strokes` would see it."""
     video, kept = videos / f"{clip.seed}.mp4", joints / f"{clip.seed}.npz"
     if not video.exists():
-        with scratch_beside(video) as scratch:
-            write_video(clip, scratch / video.name)
-            (scratch / video.name).replace(video)
+        with whole_file(video) as staged:
+            write_video(clip, staged)
     if not kept.exists():
         np.savez(kept, **asdict(watch(open_video(video, None), network)))
     with np.load(kept) as arrays:

@@ -11,9 +11,9 @@ from posefab.bench.targets import Figure
 from posefab.flow.compile import compile_model
 from posefab.flow.evaluate import Evaluation, evaluate
 from posefab.flow.summaries import table
-from posefab.flow.train import public_data, train
+from posefab.flow.train import train
 from posefab.model_zoo import tables
-from posefab.model_zoo.datasets import read_dataset
+from posefab.model_zoo.datasets import public_data, read_dataset
 from posefab.model_zoo.models import load_zoo_model
 from posefab.model_zoo.people import list_pictures
 from posefab.model_zoo.pose_edge import PoseEdge

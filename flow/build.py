@@ -10,7 +10,7 @@ from posefab.boards.build_run import run_script
 from posefab.flow.report import write_report
 from posefab.runtime.bundle import open_bundle
 from posefab.runtime.inventory import BUILD_RECORD
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 
 
 def build(bundle: str | Path, *, force: bool = False) -> BuildRecord:
@@ -36,6 +36,5 @@ def build(bundle: str | Path, *, force: bool = False) -> BuildRecord:
 def _add_figures(path: Path) -> None:
     text = with_figures(path).encode()
     if text != path.read_bytes():
-        with scratch_beside(path) as scratch:
-            (scratch / path.name).write_bytes(text)
-            (scratch / path.name).replace(path)
+        with whole_file(path) as staged:
+            staged.write_bytes(text)

@@ -13,7 +13,7 @@ from typing import Any
 from posefab.errors import Refused
 from posefab.flow.summaries import table
 from posefab.flow.timing import FORMAT, VERSION
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 
 STAGES = ("capture", "dma", "fabric", "decoding")
 PLOT_ENDINGS = (".png", ".svg", ".pdf")
@@ -65,9 +65,8 @@ def compare(files: Sequence[str | Path], output: str | Path | None = None) -> Co
     if output is not None:
         from posefab.flow.compare_plot import plot  # the table needs no matplotlib
 
-        with scratch_beside(Path(output)) as scratch:
-            plot(entries).savefig(staged := scratch / f"plot{Path(output).suffix.lower()}")
-            staged.replace(output)
+        with whole_file(Path(output)) as staged:
+            plot(entries).savefig(staged)
     return Comparison(entries, None if output is None else str(output))
 
 

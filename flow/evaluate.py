@@ -25,13 +25,13 @@ from posefab.compile.preprocessing import Preprocessing
 from posefab.compile.reference import Reference, as_tensor, layers
 from posefab.compile.widths import Bits
 from posefab.errors import Refused
+from posefab.flow.arguments import as_paths
 from posefab.flow.evaluate_legs import LegEvaluation, evaluate_legs, finds_legs
 from posefab.flow.models import Framing
 from posefab.flow.quantised import quantise_model
 from posefab.flow.summaries import table
-from posefab.flow.train import public_data, several
 from posefab.model_zoo import metrics
-from posefab.model_zoo.datasets import Dataset, read_dataset
+from posefab.model_zoo.datasets import Dataset, public_data, read_dataset
 from posefab.model_zoo.people import Picture, Points, list_pictures, read_shrunk
 from posefab.model_zoo.predict import all_poses, predictor
 from posefab.model_zoo.threshold import LONGER_SIDE, passing
@@ -116,7 +116,7 @@ def evaluate(
                 "label-grid is scored on labelled people alone.", "Leave out --negatives."
             )
         return evaluate_legs(network, dataset, device)
-    empty = [path for folder in several(negatives) for path in list_pictures(Path(folder))]
+    empty = [path for folder in as_paths(negatives) for path in list_pictures(folder)]
     return _evaluation(network, dataset, empty, Reference(network.integer, device))
 
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from posefab.errors import Refused
 from posefab.flow.models import Framing, open_model
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 
 
 def export(
@@ -25,8 +25,7 @@ def export(
     path = Path(output)
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise Refused(f"{path} cannot be an ONNX file.", "Name a file that ends in .onnx.")
-    with scratch_beside(path) as scratch:
+    with whole_file(path) as staged:
         proto = open_model(model, Framing(), input_shape).onnx
-        (scratch / path.name).write_bytes(proto.SerializeToString(deterministic=True))
-        (scratch / path.name).replace(path)
+        staged.write_bytes(proto.SerializeToString(deterministic=True))
     return path

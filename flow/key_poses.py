@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from posefab.errors import Refused
+from posefab.flow.arguments import as_paths, check_new_file
 from posefab.flow.networks import open_pose_model
 from posefab.flow.strokes import MODEL, check_numbers, open_video, watch
 from posefab.flow.summaries import table
@@ -64,8 +65,9 @@ def key_poses(
     """
     _check_output(Path(output), force)
     check_numbers(fps, water_line)
-    given = [videos] if isinstance(videos, str | Path) else videos
-    listed = _by_video(Path(key_frames), list(dict.fromkeys(map(Path, given))))
+    if not 0 <= seed < 2**32:
+        raise Refused(f"The seed cannot be {seed}.", "Give one from 0 to 2^32 - 1.")
+    listed = _by_video(Path(key_frames), list(dict.fromkeys(as_paths(videos))))
     sources = {path: _recorded(path, fps) for path in listed}
     with open_pose_model(model, device) as opened:
         motions = {path: watch(source, opened.network, fps) for path, source in sources.items()}
@@ -82,8 +84,7 @@ def _check_output(path: Path, force: bool) -> None:
     if path.suffix.lower() != ".npz":
         raise Refused(f"{path} cannot hold key poses.", "Name a file that ends in .npz.")
     check_not_folder(path)
-    if path.exists() and not force:
-        raise Refused(f"{path} exists.", "Choose another name, or pass --force to replace it.")
+    check_new_file(path, force)
 
 
 def _recorded(path: Path, fps: float | None) -> Source:

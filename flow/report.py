@@ -13,7 +13,7 @@ from posefab.boards.build_record import VendorFigures, read_record
 from posefab.flow.summaries import busy_cycles, percent
 from posefab.runtime.bundle import Bundle, as_bundle
 from posefab.runtime.inventory import BUILD_RECORD, REPORT
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 
 ROW = 26  # pixels a layer in the drawing
 
@@ -52,9 +52,9 @@ def write_report(bundle: Bundle | str | Path) -> Path:
         frame_bits=sum(fifo["frame_depth"] * fifo["width"] for fifo in plan["fifos"]),
     )
     path = opened.path / REPORT
-    with scratch_beside(path) as scratch:
-        (scratch / REPORT).write_text(page, "utf-8")
-        return (scratch / REPORT).replace(path)
+    with whole_file(path) as staged:
+        staged.write_text(page, "utf-8")
+    return path
 
 
 def vendor_figures(bundle: Bundle) -> VendorFigures | None:

@@ -16,7 +16,7 @@ from posefab.flow.summaries import table
 from posefab.runtime.kinematics.figures import Figures
 from posefab.runtime.kinematics.follower import Network
 from posefab.runtime.kinematics.motion import Motion
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import check_writable, whole_file
 from posefab.runtime.writers import check_distinct, check_not_folder
 
 ENDINGS = (".html", ".csv", ".json")
@@ -77,8 +77,7 @@ def check_outputs(paths: Sequence[Path], inputs: Iterable[Path]) -> None:
         if path.suffix.lower() not in ENDINGS:
             raise Refused(f"{path} has no known ending.", f"Use one of {', '.join(ENDINGS)}.")
         check_not_folder(path)
-        with scratch_beside(path):
-            pass  # a folder that cannot be written is refused before the long work
+        check_writable(path)
 
 
 def write_outputs(result: Strokes, motion: Motion, network: Network, album: Album) -> None:
@@ -88,11 +87,8 @@ def write_outputs(result: Strokes, motion: Motion, network: Network, album: Albu
         ".json": lambda: f"{json.dumps(asdict(result), indent=1, allow_nan=False)}\n",
     }
     for path in map(Path, result.outputs):
-        with scratch_beside(path) as scratch:
-            (scratch / path.name).write_bytes(
-                writers[path.suffix.lower()]().encode(errors="replace")
-            )
-            (scratch / path.name).replace(path)
+        with whole_file(path) as staged:
+            staged.write_bytes(writers[path.suffix.lower()]().encode(errors="replace"))
 
 
 def _csv(figures: Figures) -> str:

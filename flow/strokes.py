@@ -11,6 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from posefab.errors import Failed, Refused
+from posefab.flow.arguments import as_paths, check_fps
 from posefab.flow.networks import open_pose_model
 from posefab.flow.stroke_files import Strokes, check_outputs, headline, write_outputs
 from posefab.flow.stroke_pictures import Album, RecentPictures, VideoPictures
@@ -67,7 +68,7 @@ def strokes(
     """
     check_numbers(fps, water_line, flow_speed)
     video = open_video(source, fps)
-    paths = [Path(path) for path in ([outputs] if isinstance(outputs, str | Path) else outputs)]
+    paths = as_paths(outputs)
     check_outputs(paths, video.files)
     given = None if key_poses is None else load_key_poses(key_poses)
     with caught_interrupts() as interrupts, open_pose_model(model, device) as opened:
@@ -123,8 +124,7 @@ def open_video(source: str | Path | int, fps: float | None) -> Source:
 def check_numbers(
     fps: float | None, water_line: float | None, flow_speed: float | None = None
 ) -> None:
-    if fps is not None and not 1 <= fps <= 2000:
-        raise Refused(f"A video cannot have {fps:g} frames a second.", "Give 1 to 2000.")
+    check_fps(fps)
     if water_line is not None and not math.isfinite(water_line):
         raise Refused(f"The water line cannot be {water_line}.", "Give its y in pixels.")
     if flow_speed is not None and not 0 < flow_speed <= 20:

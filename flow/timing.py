@@ -19,7 +19,7 @@ from posefab.runtime.bundle import Bundle, as_bundle
 from posefab.runtime.driver import PynqDevice
 from posefab.runtime.inventory import file_hash
 from posefab.runtime.manifest import MANIFEST
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 from posefab.runtime.sources import Source, open_source
 from posefab.runtime.timing import (
     Latency,
@@ -226,6 +226,5 @@ def _check_output(path: Path) -> None:
 
 
 def _write(result: Benchmark, path: Path) -> None:
-    with scratch_beside(path) as scratch:
-        (staged := scratch / "staged").write_text(json.dumps(asdict(result), indent=1) + "\n")
-        staged.replace(path)
+    with whole_file(path) as staged:
+        staged.write_text(json.dumps(asdict(result), indent=1) + "\n")

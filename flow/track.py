@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from posefab.errors import Refused
+from posefab.flow.arguments import check_fps
 from posefab.flow.networks import open_running
 from posefab.flow.run import files_read, write_all
-from posefab.flow.strokes import check_numbers
 from posefab.flow.summaries import table
 from posefab.runtime.boxes import as_boxes, check_inside
 from posefab.runtime.bundle import Bundle
@@ -91,7 +91,7 @@ def track(
             they do after Ctrl-C or SIGTERM, which are the normal end of a live source's run.
     """
     team, video = as_boxes(boxes), open_source(source)
-    check_numbers(fps, None)
+    check_fps(fps)
     count, rate = _count(video, start, frames), fps or video.fps
     # A device can take a minute to open, so whatever does not suit is refused first.
     width, height = _frame_size(video)

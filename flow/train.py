@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from posefab.errors import Refused
+from posefab.flow.arguments import as_paths, check_new_file
 from posefab.model_zoo import tables as tables_trainer
-from posefab.model_zoo.datasets import read_dataset
+from posefab.model_zoo.datasets import public_data, read_dataset
 from posefab.model_zoo.models import load_zoo_model
 from posefab.model_zoo.network import USUAL, ZooNetwork, trainer
 from posefab.model_zoo.people import list_pictures
-from posefab.runtime.scratch import scratch_beside
 
 
 def train(
@@ -63,8 +62,8 @@ def train(
         public = public_data()
         data, negatives = [public / "lsp", public / "lspet"], negatives or [public / "negatives"]
     return method.train(
-        [read_dataset(source, "train") for source in several(data)],
-        [path for folder in several(negatives) for path in list_pictures(Path(folder))],
+        [read_dataset(source, "train") for source in as_paths(data)],
+        [path for folder in as_paths(negatives) for path in list_pictures(folder)],
         Path(output),
         recipe,
         first,
@@ -90,24 +89,7 @@ def _recipe(recipe: Any, kind: str, **options: object) -> Any:
     return recipe(**given)
 
 
-def several(paths: Sequence[str | Path] | Path) -> Sequence[str | Path]:
-    return [paths] if isinstance(paths, str | Path) else paths
-
-
 def _check_output(output: Path, force: bool) -> None:
     if output.suffix.lower() != ".safetensors" or output.is_dir():
         raise Refused(f"{output} cannot be a checkpoint.", "Name a file that ends in .safetensors.")
-    if output.exists() and not force:
-        raise Refused(f"{output} exists.", "Choose another name, or pass --force to replace it.")
-    with scratch_beside(output):
-        pass  # an unwritable folder is refused now, before any work
-
-
-def public_data() -> Path:
-    folder = Path(os.environ.get("POSEFAB_DATA", "../shared/data"))
-    if not folder.is_dir():
-        raise Refused(
-            f"No data set was given, and there is no folder {folder}.",
-            "Name a data set, or set POSEFAB_DATA to the folder with lsp, lspet and negatives.",
-        )
-    return folder
+    check_new_file(output, force)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from posefab.errors import Refused
 from posefab.model_zoo.network import ZooNetwork, network_class
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 
 FORMAT = 1
 FORMAT_KEY = "posefab.format"
@@ -55,9 +55,8 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[s
     """The file appears whole or not at all."""
     packed = {name: tensor.contiguous() for name, tensor in tensors.items()}
     content = safetensors.torch.save(packed, {**metadata, FORMAT_KEY: str(FORMAT)})
-    with scratch_beside(path) as scratch:
-        (scratch / path.name).write_bytes(content)
-        (scratch / path.name).replace(path)
+    with whole_file(path) as staged:
+        staged.write_bytes(content)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

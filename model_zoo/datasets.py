@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,3 +96,13 @@ def read_dataset(source: str | Path, split: str = "test") -> Dataset:
     dataset = Dataset(folder, LSP_BODY, tuple(people), is_framed=False).with_body(LSP_BODY)
     usual = np.median([extent(person.joints) for person in dataset.people])
     return replace(dataset, is_framed=bool(LENGTH / 2 < usual < 1.5 * LENGTH))
+
+
+def public_data() -> Path:
+    folder = Path(os.environ.get("POSEFAB_DATA", "../shared/data"))
+    if not folder.is_dir():
+        raise Refused(
+            f"No data set was given, and there is no folder {folder}.",
+            "Name a data set, or set POSEFAB_DATA to the folder with lsp, lspet and negatives.",
+        )
+    return folder

@@ -22,3 +22,17 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         ) from None
     with scratch as name:
         yield Path(name)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` unless the block fails."""
+    with scratch_beside(path) as scratch:
+        yield scratch / path.name
+        (scratch / path.name).replace(path)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a folder that cannot be written to. Call this before long work."""
+    with scratch_beside(path):
+        pass

@@ -18,7 +18,7 @@ from posefab.bench.speed.trial import POSEFAB, Measurement, Trial, durations, ex
 from posefab.bench.targets import Figure
 from posefab.bench.tracking import SOCCER
 from posefab.flow.backends import BACKENDS
-from posefab.flow.train import public_data
+from posefab.model_zoo.datasets import public_data
 from posefab.model_zoo.models import load_model
 from posefab.model_zoo.swimmers import Clip, write_video
 from posefab.runtime.sources import open_source

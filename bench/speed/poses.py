@@ -16,9 +16,8 @@ from posefab.bench.speed.trial import Measurement, Trial, durations, expect, fas
 from posefab.bench.targets import Figure
 from posefab.compile.graph_file import load_graph
 from posefab.compile.reference import Reference, plain_trace
-from posefab.flow.train import public_data
 from posefab.model_zoo import metrics
-from posefab.model_zoo.datasets import read_dataset
+from posefab.model_zoo.datasets import public_data, read_dataset
 from posefab.runtime.accelerator import Accelerator
 from posefab.runtime.sources import open_source
 from posefab.runtime.stream import Array

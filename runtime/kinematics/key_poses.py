@@ -16,7 +16,7 @@ from posefab.runtime.joints import HEAD, find
 from posefab.runtime.kinematics.motion import Shot
 from posefab.runtime.kinematics.signals import filled, low_pass, running_median
 from posefab.runtime.npz import write_npz
-from posefab.runtime.scratch import scratch_beside
+from posefab.runtime.scratch import whole_file
 from posefab.runtime.stream import Array
 
 FORMAT = 1
@@ -74,9 +74,8 @@ def centred(shot: Shot, water_line: float | None = None) -> Array:
 def save_key_poses(key_poses: KeyPoses, path: str | Path) -> None:
     """The file appears whole or not at all."""
     arrays = {field.name: np.array(getattr(key_poses, field.name)) for field in fields(key_poses)}
-    with scratch_beside(Path(path)) as scratch:
-        write_npz(scratch / IN_BUNDLE, {FORMAT_KEY: np.array(FORMAT), **arrays})
-        (scratch / IN_BUNDLE).replace(path)
+    with whole_file(Path(path)) as staged:
+        write_npz(staged, {FORMAT_KEY: np.array(FORMAT), **arrays})
 
 
 def load_key_poses(path: str | Path) -> KeyPoses:

@@ -170,3 +170,12 @@ def test_bad_arguments_are_refused_before_any_work(video, bundle, tmp_path):
     ]
     for arguments, words in cases:
         assert words in posefab("strokes", *arguments, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("output", "seed", "words"), [("keys.csv/k.npz", 0, "cannot be written"), ("k.npz", -1, "seed")]
+)
+def test_key_poses_refuses_before_it_reads_anything(tmp_path, output, seed, words):
+    (tmp_path / "keys.csv").touch()
+    given = tmp_path / "keys.csv", "-o", tmp_path / output, f"--seed={seed}"
+    assert words in posefab("key-poses", *given, status=2).err.replace(str(tmp_path), "")
