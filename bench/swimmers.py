@@ -22,7 +22,7 @@ from posefab.flow.networks import open_pose_model
 from posefab.flow.strokes import MODEL, open_video, watch
 from posefab.flow.summaries import table
 from posefab.model_zoo.key_pose_training import Labelled, fit_key_poses
-from posefab.model_zoo.models import CHECKPOINTS
+from posefab.model_zoo.names import CHECKPOINTS
 from posefab.model_zoo.people import LSP_BODY, Points
 from posefab.model_zoo.swimmers import FPS, Clip, write_video
 from posefab.runtime.kinematics.figures import Figures, analyse

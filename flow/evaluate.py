@@ -25,7 +25,7 @@ from posefab.compile.preprocessing import Preprocessing
 from posefab.compile.reference import Reference, as_tensor, layers
 from posefab.compile.widths import Bits
 from posefab.errors import Refused
-from posefab.flow.arguments import as_paths
+from posefab.flow.arguments import as_paths, is_bundle, name_of
 from posefab.flow.evaluate_legs import LegEvaluation, evaluate_legs, finds_legs
 from posefab.flow.models import Framing
 from posefab.flow.quantised import quantise_model
@@ -104,12 +104,12 @@ def evaluate(
         activation_bits: The same for activations.
     """
     dataset = read_dataset(public_data() / "lsp" if data is None else data, split)
-    if isinstance(model, Bundle) or Path(model).is_dir():
+    if is_bundle(model):
         if weight_bits is not None or activation_bits is not None:
             raise Refused("A bundle's widths are fixed.", "Give the model, or compile it again.")
         network = _of_bundle(as_bundle(model))
     else:
-        network = _of_model(model, weight_bits, activation_bits)
+        network = _of_model(name_of(model), weight_bits, activation_bits)
     if isinstance(network, Graph):
         if negatives:
             raise Refused(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posefab.errors import Refused
+from posefab.flow.arguments import is_bundle, name_of
 from posefab.flow.devices import open_device
 from posefab.runtime.accelerator import Accelerator
 from posefab.runtime.bundle import Bundle, as_bundle
@@ -49,8 +50,8 @@ def open_pose_model(model: str | Path | Bundle, device: str | None = None) -> It
 @contextmanager
 def open_running(model: str | Path | Bundle, device: str | None, check: Check) -> Iterator[Running]:
     """A bundle runs on "pynq" by default. Any other model has no bitstream, and runs on "cpu"."""
-    if not isinstance(model, Bundle) and not Path(model).is_dir():
-        with _uncompiled(model, device or "cpu", check) as opened:
+    if not is_bundle(model):
+        with _uncompiled(name_of(model), device or "cpu", check) as opened:
             yield opened
         return
     bundle, device = as_bundle(model), device or "pynq"

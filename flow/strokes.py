@@ -11,7 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from posefab.errors import Failed, Refused
-from posefab.flow.arguments import as_paths, check_fps
+from posefab.flow.arguments import as_paths, check_fps, name_of
 from posefab.flow.networks import open_pose_model
 from posefab.flow.stroke_files import Strokes, check_outputs, headline, write_outputs
 from posefab.flow.stroke_pictures import Album, RecentPictures, VideoPictures
@@ -90,7 +90,7 @@ def strokes(
         result = Strokes(
             **vars(figures(motion)),
             source=_name(video),
-            model=str(model.path if isinstance(model, Bundle) else model),
+            model=name_of(model),
             device=opened.device,
             frames=len(motion.frames),
             found=int(motion.present.sum()),

@@ -23,7 +23,7 @@ from posefab.flow.models import Framing
 from posefab.flow.quantised import quantise_model
 from posefab.flow.sweep_results import Point, Sweep, check_folder, write_results
 from posefab.model_zoo.datasets import read_dataset
-from posefab.model_zoo.models import ZOO
+from posefab.model_zoo.names import ZOO
 from posefab.runtime.bundle import Bundle
 
 MAX_POINTS = 1000

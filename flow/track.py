@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from posefab.errors import Refused
-from posefab.flow.arguments import check_fps
+from posefab.flow.arguments import check_fps, name_of
 from posefab.flow.networks import open_running
 from posefab.flow.run import files_read, write_all
 from posefab.flow.summaries import table
@@ -114,9 +114,8 @@ def track(
         done, _ = write_all(
             _results(wanted, tracker, tally, fps), writers, video, interrupts, count
         )
-    name = str(model.path if isinstance(model, Bundle) else model)
     players, drawn = tally.summaries(timed=rate is not None), str(render) if render else None
-    return TrackSummary(name, running.device_name, done, rate, players, str(out), drawn)
+    return TrackSummary(name_of(model), running.device_name, done, rate, players, str(out), drawn)
 
 
 def _count(video: Source, start: int, frames: int | None) -> int | None:

@@ -18,12 +18,10 @@ from posefab.errors import PosefabError, Refused
 from posefab.model_zoo.alexnet.network import full_size
 from posefab.model_zoo.checkpoint import load_checkpoint
 from posefab.model_zoo.key_pose_training import KeyPoseNetworks
+from posefab.model_zoo.names import CHECKPOINTS, FULL, ZOO
 from posefab.model_zoo.network import ZooNetwork
 from posefab.runtime.kinematics.key_poses import FORMAT_KEY, load_key_poses
 
-CHECKPOINTS = Path(__file__).parent / "checkpoints"
-FULL = "pose-alexnet-full"  # too large to ship, so it is made on demand
-ZOO = (*sorted(path.stem for path in CHECKPOINTS.glob("*.safetensors")), FULL)
 PICKLES = (".pt", ".pth", ".pkl", ".ckpt")
 
 log = logging.getLogger(__name__)

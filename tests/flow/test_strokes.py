@@ -19,7 +19,8 @@ from commands import posefab
 from posefab.bench.quva import annotated_rate
 from posefab.errors import Failed, Refused
 from posefab.flow import strokes as command
-from posefab.model_zoo.models import CHECKPOINTS
+from posefab.flow.arguments import is_bundle
+from posefab.model_zoo.names import CHECKPOINTS
 from posefab.model_zoo.swimmers import Clip, write_video
 from posefab.runtime.frames import Frame
 from posefab.runtime.kinematics.key_poses import FORMAT_KEY, load_key_poses
@@ -179,3 +180,13 @@ def test_key_poses_refuses_before_it_reads_anything(tmp_path, output, seed, word
     (tmp_path / "keys.csv").touch()
     given = tmp_path / "keys.csv", "-o", tmp_path / output, f"--seed={seed}"
     assert words in posefab("key-poses", *given, status=2).err.replace(str(tmp_path), "")
+
+
+def test_a_folder_of_footage_may_have_the_name_of_the_model(bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "swimmer").mkdir()
+    cv2.imwrite("swimmer/0.png", CLIP.frame(0)[..., ::-1])
+    assert posefab("strokes", "swimmer", "--json").json["frames"] == 1
+    assert "is not a bundle" in posefab("strokes", "swimmer", "--model", "./swimmer", status=2).err
+    (tmp_path / "pose-edge").symlink_to(bundle)
+    assert is_bundle("pose-edge")

@@ -11,7 +11,8 @@ from posefab.errors import Refused
 from posefab.model_zoo.datasets import read_dataset
 from posefab.model_zoo.export import export
 from posefab.model_zoo.metrics import evaluate
-from posefab.model_zoo.models import CHECKPOINTS, load_model
+from posefab.model_zoo.models import load_model
+from posefab.model_zoo.names import CHECKPOINTS
 from posefab.model_zoo.predict import best_pose, predictor
 from posefab.model_zoo.swimmers import still
 
