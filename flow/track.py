@@ -17,11 +17,10 @@ from posefab.flow.summaries import table
 from posefab.runtime.boxes import as_boxes, check_inside
 from posefab.runtime.bundle import Bundle
 from posefab.runtime.decoding import Result
-from posefab.runtime.feed import Feed
 from posefab.runtime.frames import Frame, Source
 from posefab.runtime.interrupts import caught_interrupts
 from posefab.runtime.legs import DeviceLegs, check_tracks
-from posefab.runtime.live import Live
+from posefab.runtime.live import Live, feed_of
 from posefab.runtime.players import draw_players, team_record
 from posefab.runtime.render import drawing_writer
 from posefab.runtime.sources import open_source
@@ -109,7 +108,7 @@ def track(
         tracker = Tracker(DeviceLegs(running.bundle.manifest, running.device), team)
         if isinstance(video, Live):
             tracker.warm_up()
-        feed = video.feed() if isinstance(video, Live) else Feed(lambda _: video)
+        feed = feed_of(video)
         wanted = islice(_from(stack.enter_context(closing(feed)), start), frames)
         done, _ = write_all(
             _results(wanted, tracker, tally, fps), writers, video, interrupts, count

@@ -20,7 +20,7 @@ from posefab.runtime.feed import Feed
 from posefab.runtime.fitting import Placement
 from posefab.runtime.frames import Frame, Source
 from posefab.runtime.inputs import named_frame
-from posefab.runtime.live import Live
+from posefab.runtime.live import Live, feed_of
 from posefab.runtime.manifest import Manifest
 from posefab.runtime.samples import as_sample
 from posefab.runtime.sources import open_source
@@ -103,7 +103,7 @@ class Accelerator:
         self.close()
 
     def _captured(self, source: Source) -> Generator[Result, None, None]:
-        feed = source.feed() if isinstance(source, Live) else Feed(lambda _: source)
+        feed = feed_of(source)
         self._feeds.append(feed)
         try:
             if isinstance(self.device, Overlapping):

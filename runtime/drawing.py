@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
+from posefab.runtime.joints import words
 from posefab.runtime.manifest import PoseInfo
 from posefab.runtime.opencv import opencv
 from posefab.runtime.stream import Array
@@ -33,10 +32,8 @@ def draw_pose(picture: Array, joints: Array, info: PoseInfo, width: int | None =
 
 def side_colour(joint: str) -> Colour:
     """By the joint's name: left_knee, LeftKnee, l_knee, LKnee and knee.L are all on the left."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", joint)}
-    if words & {"left", "l"}:
-        return LEFT
-    return RIGHT if words & {"right", "r"} else MIDDLE
+    said = words(joint)
+    return LEFT if "left" in said else RIGHT if "right" in said else MIDDLE
 
 
 def _line_width(picture: Array, joints: Array) -> int:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from posefab.errors import Refused
-from posefab.runtime.feed import LiveFeed
+from posefab.runtime.feed import Feed, LiveFeed
 from posefab.runtime.frames import Frame, Frames, Source
 from posefab.runtime.opencv import opencv
 from posefab.runtime.stream import Array
@@ -74,6 +74,11 @@ class Live:
         with self.open() as capture:
             while (picture := read_rgb(capture)) is not None:
                 yield picture
+
+
+def feed_of(source: Source) -> Feed:
+    """Any source's frames, read in a thread of their own. Only a live one drops any."""
+    return source.feed() if isinstance(source, Live) else Feed(lambda _: source)
 
 
 def open_camera(device: int | str) -> Live:

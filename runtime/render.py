@@ -15,6 +15,7 @@ from posefab.runtime.decoding import Result
 from posefab.runtime.drawing import draw_pose
 from posefab.runtime.fitting import fit_picture, to_channels
 from posefab.runtime.frames import Source
+from posefab.runtime.inputs import NamedSamples
 from posefab.runtime.manifest import Manifest, PoseInfo
 from posefab.runtime.opencv import opencv, opencv_name
 from posefab.runtime.samples import Samples
@@ -34,7 +35,7 @@ def render_writer(path: Path, manifest: Manifest, source: Source) -> WriterFacto
     """The writer of a bundle's poses."""
     if manifest.pose is None:
         raise Refused("The model finds no poses to draw.", "Leave out --render.")
-    if isinstance(source, Samples):
+    if isinstance(source, Samples | NamedSamples):
         raise Refused(f"{source.path} holds no pictures to draw on.", "Leave out --render.")
     info = manifest.pose
     # Stills differ in size, so a video shows them as the core saw them.

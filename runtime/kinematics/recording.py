@@ -9,12 +9,11 @@ from itertools import islice
 
 import numpy as np
 
-from posefab.runtime.feed import Feed
 from posefab.runtime.frames import Frame, Source
 from posefab.runtime.kinematics.follower import SAMPLE_SECONDS, SAMPLES, Follower, Network, Sighting
 from posefab.runtime.kinematics.motion import Motion
 from posefab.runtime.kinematics.scenes import Cuts, is_camera_move
-from posefab.runtime.live import Live
+from posefab.runtime.live import Live, feed_of
 from posefab.runtime.stream import Array
 
 MOST_FRAMES = 200_000  # over an hour at 50 frames a second
@@ -40,7 +39,7 @@ class Recording:
     def __iter__(self) -> Generator[Seen, None, None]:
         source, cuts = self._source, Cuts()
         follow = Follower(self._network, () if isinstance(source, Live) else self._ahead())
-        with closing(source.feed() if isinstance(source, Live) else Feed(lambda _: source)) as feed:
+        with closing(feed_of(source)) as feed:
             for frame in feed:
                 time = frame.index / self._fps if self._fps else frame.time or 0.0
                 is_cut = cuts(frame.data)

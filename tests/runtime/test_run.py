@@ -175,6 +175,7 @@ def test_a_late_refusal_changes_nothing(on, dots, stills, tmp_path, out, render,
         ("stills", {"render": "o.avi"}, "cannot be rendered"),
         ("stills", {"threshold": float("nan")}, "NaN"),
         ("in.npy", {"render": "o.mp4"}, "no pictures to draw on"),
+        ("in.npz", {"render": "o.mp4"}, "no pictures to draw on"),
         ("in.npy", {}, r"shape \(3, 9, 9\).*\(N, 3, 56, 64\)"),
     ],
 )
@@ -183,6 +184,7 @@ def test_bad_arguments_are_refused_before_the_device_opens(
 ):
     bundle = on(dots)
     np.save("in.npy", np.zeros((1, 3, 9, 9)))
+    np.savez("in.npz", np.zeros((1, 3, 56, 64)))
     (tmp_path / "link.png").symlink_to(stills / "b.png")
     (tmp_path / "folder.npz").mkdir()
     before = snapshot(tmp_path)
