@@ -26,16 +26,16 @@ import numpy as np
 import torch
 
 from posefab.flow.networks import open_running
-from posefab.runtime.boxes import Box
 from posefab.runtime.decoding import Result
 from posefab.runtime.label_grid import FILL, WINDOW
 from posefab.runtime.legs import DeviceLegs, Legs, check_tracks
 from posefab.runtime.pictures import read_picture
-from posefab.runtime.players import Player, team_record
 from posefab.runtime.sources import open_source
 from posefab.runtime.stream import Array
-from posefab.runtime.tally import Tally
 from posefab.runtime.tracker import Tracker
+from posefab.runtime.tracker.boxes import Box
+from posefab.runtime.tracker.players import Player, team_record
+from posefab.runtime.tracker.tally import Tally
 from posefab.runtime.video import USUAL_FPS
 from posefab.runtime.writers import JsonlWriter, writing
 

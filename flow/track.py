@@ -14,18 +14,18 @@ from posefab.flow.arguments import check_fps, name_of
 from posefab.flow.networks import open_running
 from posefab.flow.run import files_read, write_all
 from posefab.flow.summaries import table
-from posefab.runtime.boxes import as_boxes, check_inside
 from posefab.runtime.bundle import Bundle
 from posefab.runtime.decoding import Result
 from posefab.runtime.frames import Frame, Source
 from posefab.runtime.interrupts import caught_interrupts
 from posefab.runtime.legs import DeviceLegs, check_tracks
 from posefab.runtime.live import Live, feed_of
-from posefab.runtime.players import draw_players, team_record
 from posefab.runtime.render import drawing_writer
 from posefab.runtime.sources import open_source
-from posefab.runtime.tally import PlayerSummary, Tally
 from posefab.runtime.tracker import Tracker
+from posefab.runtime.tracker.boxes import as_boxes, check_inside
+from posefab.runtime.tracker.players import draw_players, team_record
+from posefab.runtime.tracker.tally import PlayerSummary, Tally
 from posefab.runtime.video import USUAL_FPS
 from posefab.runtime.writers import JsonlWriter, WriterFactory, check_distinct, writing
 

@@ -19,8 +19,8 @@ from posefab.flow.networks import open_running
 from posefab.runtime.legs import DeviceLegs, check_tracks
 from posefab.runtime.live import Live
 from posefab.runtime.sources import open_source
-from posefab.runtime.tally import Tally
 from posefab.runtime.tracker import Tracker
+from posefab.runtime.tracker.tally import Tally
 
 PAIR = Walker(60, 90, speed=(3, 0.2)), Walker(400, 190, 110, (-4, 0), cadence=160, shirt=BLUE)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from posefab.runtime.gait import Pedometer
+from posefab.runtime.tracker.gait import Pedometer
 
 NOISE = 0.045  # heights: about the forests' error along one axis
 

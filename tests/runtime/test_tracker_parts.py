@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from posefab.runtime.colours import vertex
-from posefab.runtime.kalman import Motion
-from posefab.runtime.views import Surroundings, View
+from posefab.runtime.tracker.colours import vertex
+from posefab.runtime.tracker.kalman import Motion
+from posefab.runtime.tracker.views import Surroundings, View
 
 
 def test_the_filter_is_the_textbook_one():

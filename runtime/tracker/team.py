@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from posefab.runtime.boxes import as_boxes, check_inside
 from posefab.runtime.label_grid import REGION, REGION_SCALES, WINDOW
 from posefab.runtime.legs import Legs
-from posefab.runtime.players import Player
-from posefab.runtime.search import Search, from_pelvis
 from posefab.runtime.stream import Array
-from posefab.runtime.tracks import Detection, Track
+from posefab.runtime.tracker.boxes import as_boxes, check_inside
+from posefab.runtime.tracker.players import Player
+from posefab.runtime.tracker.search import Search, from_pelvis
+from posefab.runtime.tracker.tracks import Detection, Track
 
 # Between two pelvises in x and y, in heights.
 SAME_PLACE = 0.1, 0.15

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posefab.runtime.gait import Pedometer
-from posefab.runtime.players import Player
+from posefab.runtime.tracker.gait import Pedometer
+from posefab.runtime.tracker.players import Player
 
 
 @dataclass(frozen=True)

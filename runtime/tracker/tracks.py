@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posefab.runtime.colours import Colours, Place
-from posefab.runtime.kalman import Motion
 from posefab.runtime.label_grid import JOINTS
-from posefab.runtime.players import Player
 from posefab.runtime.stream import Array
+from posefab.runtime.tracker.colours import Colours, Place
+from posefab.runtime.tracker.kalman import Motion
+from posefab.runtime.tracker.players import Player
 
 AGILITY = 0.9, 0.5  # how far the speed in x and y wanders in a second
 FIRST_SPEED, FIRST_ERROR = (1.5, 0.6), 0.1  # standard deviations

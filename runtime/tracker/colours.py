@@ -10,11 +10,11 @@ from functools import cache
 
 import numpy as np
 
-from posefab.runtime import bands
-from posefab.runtime.bands import BANDS, CELLS, PORTRAIT, SEARCHED, STRETCH
 from posefab.runtime.opencv import opencv
 from posefab.runtime.stream import Array
-from posefab.runtime.views import Size, View
+from posefab.runtime.tracker import bands
+from posefab.runtime.tracker.bands import BANDS, CELLS, PORTRAIT, SEARCHED, STRETCH
+from posefab.runtime.tracker.views import Size, View
 
 Place = tuple[float, float, float]  # the pelvis's x and y, and the height, in a frame's pixels
 

@@ -11,13 +11,13 @@ from functools import cache
 
 import numpy as np
 
-from posefab.runtime.bands import CELLS, REACH, shares
-from posefab.runtime.colours import Place, vertex
 from posefab.runtime.label_grid import CELL, FILL, PELVIS, REGION, WINDOW
 from posefab.runtime.opencv import opencv
 from posefab.runtime.stream import Array
-from posefab.runtime.tracks import Detection, Track
-from posefab.runtime.views import Surroundings, View
+from posefab.runtime.tracker.bands import CELLS, REACH, shares
+from posefab.runtime.tracker.colours import Place, vertex
+from posefab.runtime.tracker.tracks import Detection, Track
+from posefab.runtime.tracker.views import Surroundings, View
 
 TALL = FILL * WINDOW[1]  # a player, in a window's pixels
 SCALE_STEP = 0.12  # between the logarithms of the three scales
