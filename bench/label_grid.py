@@ -20,11 +20,10 @@ import cv2
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from posefab.bench.targets import Figure
+from posefab.bench.targets import Figure, report
 from posefab.flow.evaluate import evaluate
 from posefab.flow.evaluate_legs import LegEvaluation
 from posefab.flow.networks import open_pose_model, open_running
-from posefab.flow.summaries import table
 from posefab.flow.train import train
 from posefab.model_zoo.datasets import public_data, read_dataset
 from posefab.model_zoo.label_grid import DEPTH, TREES
@@ -138,9 +137,7 @@ def main() -> int:
     given, met = parser.parse_args(), True
     cases = {"kth": lambda: kth(given.kth_model), "others": others, "speed": speed}
     for name in given.cases:
-        figures = list(cases[name]())
-        print(f"{name}\n{table([figure.row for figure in figures], right=[1])}\n", flush=True)
-        met &= all(figure.met for figure in figures)
+        met &= report(name, cases[name]())
     return 0 if met else 1
 
 

@@ -16,11 +16,10 @@ import numpy as np
 from torch import nn
 
 from posefab.bench import rtl_networks, rtl_team
-from posefab.bench.targets import Figure
+from posefab.bench.targets import Figure, report
 from posefab.compile.graph_file import load_graph
 from posefab.compile.ops.conv import Conv
 from posefab.flow.compile import compile_model
-from posefab.flow.summaries import table
 from posefab.flow.synthesis import Synthesised, synthesise
 from posefab.flow.timing import bench
 from posefab.flow.verify import verify
@@ -150,9 +149,7 @@ def main() -> int:
     met = True
     for name in parser.parse_args().cases:
         with TemporaryDirectory() as folder:
-            figures = list(CASES[name](Path(folder)))
-        print(f"{name}\n{table([figure.row for figure in figures], right=[1])}\n", flush=True)
-        met &= all(figure.met for figure in figures)
+            met &= report(name, CASES[name](Path(folder)))
     return 0 if met else 1
 
 

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from posefab.bench.targets import Figure
+from posefab.bench.targets import Figure, report
 from posefab.flow.compile import compile_model
 from posefab.flow.evaluate import Evaluation, evaluate
-from posefab.flow.summaries import table
 from posefab.flow.train import train
 from posefab.model_zoo import tables
 from posefab.model_zoo.datasets import public_data, read_dataset
@@ -56,7 +55,7 @@ def main() -> None:
             fit(path)
         figures = [*gains(path, ["validation", "test"][: 1 + options.test])]
         figures += [*costs(path, "hls"), *costs(path, "rtl")]
-        print(f"{fit.__name__}\n{table([f.row[:3] for f in figures], right=[1])}\n", flush=True)
+        report(fit.__name__, figures)
 
 
 if __name__ == "__main__":
