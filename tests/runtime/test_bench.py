@@ -53,9 +53,11 @@ def test_bench_fails_on_one_wrong_bit(on, doubler, device):
 def test_each_stage_is_charged_with_its_own_time(built, dots, dotted, tmp_path, monkeypatch):
     bundle, core = built(dots)
     Image.fromarray(dotted(128, 96)[0]).save(tmp_path / "a.png")
-    pack = Packet.pack  # only the core passes it a keyword
+    pack = Packet.pack_frames  # the core packs too, but only what is counted
     monkeypatch.setattr("posefab.runtime.pictures.read_picture", slowed(read_picture, 0.01))
-    monkeypatch.setattr(Packet, "pack", lambda p, *a, **k: slowed(pack, 0.04 * (not k))(p, *a, **k))
+    monkeypatch.setattr(
+        Packet, "pack_frames", lambda p, *a: slowed(pack, 0.04 * (not p.counted))(p, *a)
+    )
     core.exchange = slowed(core.exchange, 0.08)
     monkeypatch.setattr(Decoder, "__call__", slowed(Decoder.__call__, 0.12))
     result = bench(bundle, frames=2, warmup=0, source=tmp_path / "a.png")
