@@ -18,14 +18,14 @@ from posefab.model_zoo.people import list_pictures
 from posefab.model_zoo.pose_edge import PoseEdge
 
 
-def with_parabolas(path: Path) -> None:
-    data, model = public_data(), cast(PoseEdge, load_zoo_model("pose-edge"))
+def with_parabolas(start: str, path: Path) -> None:
+    data, model = public_data(), cast(PoseEdge, load_zoo_model(start))
     datasets = [read_dataset(data / name, "train") for name in ("lsp", "lspet")]
     tables.fit_kernels(datasets, list_pictures(data / "negatives"), path, tables.Recipe(), model)
 
 
-def with_tables(path: Path) -> None:
-    train(path, start="pose-edge", tables=True)
+def with_tables(start: str, path: Path) -> None:
+    train(path, start=start, tables=True)
 
 
 def gains(path: Path, splits: list[str]) -> Iterator[Figure]:
@@ -47,12 +47,13 @@ def costs(path: Path, backend: str) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the checkpoints, for a second run")
+    parser.add_argument("--start", default="pose-edge", help="a zoo name or a checkpoint")
     parser.add_argument("--test", action="store_true", help="also score on LSP's test half")
     options = parser.parse_args()
     for fit in (with_parabolas, with_tables):
         path = options.folder / f"{fit.__name__}.safetensors"
         if not path.exists():
-            fit(path)
+            fit(options.start, path)
         figures = [*gains(path, ["validation", "test"][: 1 + options.test])]
         figures += [*costs(path, "hls"), *costs(path, "rtl")]
         report(fit.__name__, figures)
