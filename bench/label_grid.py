@@ -26,10 +26,17 @@ from posefab.flow.evaluate_legs import LegEvaluation
 from posefab.flow.networks import open_pose_model, open_running
 from posefab.flow.train import train
 from posefab.model_zoo.datasets import public_data, read_dataset
-from posefab.model_zoo.label_grid import DEPTH, TREES
-from posefab.model_zoo.leg_errors import MISALIGNED, mean_distance, shifted_views
-from posefab.model_zoo.players import LEGS, View, by_picture_side, grey, players_of, windows
-from posefab.model_zoo.walkers import walkers
+from posefab.model_zoo.label_grid.leg_errors import MISALIGNED, mean_distance, shifted_views
+from posefab.model_zoo.label_grid.network import DEPTH, TREES
+from posefab.model_zoo.label_grid.players import (
+    LEGS,
+    View,
+    by_picture_side,
+    grey,
+    players_of,
+    windows,
+)
+from posefab.model_zoo.label_grid.walkers import walkers
 from posefab.runtime.label_grid import LEVELS, REGION, REGION_SCALES, cell_of, pyramid
 from posefab.runtime.legs import DeviceLegs, check_tracks
 from posefab.runtime.stream import Array

@@ -9,8 +9,8 @@ from posefab.compile.reference import Reference
 from posefab.errors import Refused
 from posefab.flow.summaries import table
 from posefab.model_zoo.datasets import Dataset
-from posefab.model_zoo.leg_errors import Leaves, LegErrors, leg_errors
-from posefab.model_zoo.players import players_of
+from posefab.model_zoo.label_grid.leg_errors import Leaves, LegErrors, leg_errors
+from posefab.model_zoo.label_grid.players import players_of
 from posefab.runtime.label_grid import FILL, LEVELS, pyramid
 
 

@@ -27,7 +27,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "label-grid": Kind("label_grid", "LabelGrid", "label_grid_training"),
+    "label-grid": Kind("label_grid.network", "LabelGrid", "label_grid.training"),
     "pose-edge": Kind("pose_edge", "PoseEdge", "training"),
     "pose-alexnet": Kind("alexnet.network", "PoseAlexNet", "alexnet.training"),
 }

@@ -12,7 +12,7 @@ from posefab.compile.maxsum import Skeleton
 from posefab.model_zoo.layers import PoseTree
 from posefab.model_zoo.network import ZooNetwork, tree_from, tree_settings
 
-FRAME, MULTIPLE = ZooNetwork.frame, ZooNetwork.multiple
+MULTIPLE = ZooNetwork.multiple
 STRIDE = 4  # pixels in a map cell
 
 

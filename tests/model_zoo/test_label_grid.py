@@ -12,12 +12,12 @@ import torch
 from commands import posefab
 
 from posefab.model_zoo.datasets import read_dataset
-from posefab.model_zoo.label_grid import FEATURES
-from posefab.model_zoo.label_grid_training import Recipe, features_of, train
-from posefab.model_zoo.leg_errors import leg_errors
+from posefab.model_zoo.label_grid.leg_errors import leg_errors
+from posefab.model_zoo.label_grid.network import FEATURES
+from posefab.model_zoo.label_grid.players import LEGS, Player, View, grey, players_of, windows
+from posefab.model_zoo.label_grid.training import Recipe, features_of, train
+from posefab.model_zoo.label_grid.walkers import walkers
 from posefab.model_zoo.models import load_zoo_model
-from posefab.model_zoo.players import LEGS, Player, View, grey, players_of, windows
-from posefab.model_zoo.walkers import walkers
 from posefab.runtime import label_grid
 
 TORSO = ("left_hip", "right_hip", "left_shoulder", "right_shoulder")

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from posefab.model_zoo.label_grid.players import Player
 from posefab.model_zoo.people import Points, read_shrunk
-from posefab.model_zoo.players import Player
 from posefab.runtime.stream import Array
 
 CANVAS = (160, 224)  # width, height

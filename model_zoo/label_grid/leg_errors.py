@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posefab.model_zoo.label_grid.players import Player, View, windows
 from posefab.model_zoo.people import Points
-from posefab.model_zoo.players import Player, View, windows
 from posefab.runtime.label_grid import JOINTS, cell_centres, joints
 from posefab.runtime.stream import Array
 

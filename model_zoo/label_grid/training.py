@@ -23,14 +23,14 @@ from posefab.errors import Refused
 from posefab.model_zoo.checkpoint import CALIBRATION_KEY, WIDTHS_KEY, save_checkpoint
 from posefab.model_zoo.datasets import Dataset
 from posefab.model_zoo.export import export
-from posefab.model_zoo.fit_detector import ANKLE_FILL, fit_detector
 from posefab.model_zoo.fit_forest import fit_forest
 from posefab.model_zoo.hog_layers import Forest
-from posefab.model_zoo.label_grid import DEPTH, FEATURES, TREES, LabelGrid
-from posefab.model_zoo.leg_errors import LegErrors, leg_errors
+from posefab.model_zoo.label_grid.fit_detector import ANKLE_FILL, fit_detector
+from posefab.model_zoo.label_grid.leg_errors import LegErrors, leg_errors
+from posefab.model_zoo.label_grid.network import DEPTH, FEATURES, TREES, LabelGrid
+from posefab.model_zoo.label_grid.players import Player, View, grey, players_of, varied, windows
+from posefab.model_zoo.label_grid.walkers import walkers
 from posefab.model_zoo.network import ZooNetwork
-from posefab.model_zoo.players import Player, View, grey, players_of, varied, windows
-from posefab.model_zoo.walkers import walkers
 from posefab.runtime.label_grid import JOINTS, REGION, REGION_SCALES, cell_of, pyramid
 from posefab.runtime.stream import Array
 

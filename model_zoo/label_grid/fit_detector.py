@@ -21,8 +21,8 @@ from posefab.compile.fixed import quantise_weights
 from posefab.compile.hog import BLOCKS
 from posefab.compile.tuned.hog import fast_hog
 from posefab.compile.widths import USUAL
+from posefab.model_zoo.label_grid.players import Player, View, grey, varied
 from posefab.model_zoo.people import read_shrunk, resized
-from posefab.model_zoo.players import Player, View, grey, varied
 from posefab.runtime.label_grid import FILL, WINDOW
 from posefab.runtime.stream import Array
 
