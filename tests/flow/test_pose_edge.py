@@ -115,3 +115,19 @@ def test_the_c_header_gives_the_pose_that_run_does(bundle, tmp_path):
     assert [float(word) for word in said.split()[:2]] == pytest.approx([1, pose["score"]], abs=0.01)
     joints = re.findall(r"([a-z_]+) (\S+) (\S+)", said)
     assert {name: [float(x), float(y)] for name, x, y in joints} == pose["joints"]
+
+
+def test_two_people_in_a_frame_give_two_poses_and_one_gives_one(bundle, tmp_path):
+    views = read_dataset(needs.data("lsp"), "validation").views()
+    slim = [picture for picture, _ in views if picture.shape[0] <= 192 and picture.shape[1] <= 120]
+    for number, count in enumerate([1, 2] * 20):
+        frame = np.zeros((192, 240, 3), np.uint8)
+        for side, picture in enumerate(slim[2 * number :][:count]):
+            frame[: len(picture), 120 * side :][:, : picture.shape[1]] = picture
+        cv2.imwrite(str(tmp_path / f"{number:02}.png"), frame[..., ::-1])
+    posefab("run", bundle.path, tmp_path, "--device", "cpu", "-o", tmp_path / "out/a.jsonl")
+    sides = [
+        sorted(pose["joints"]["neck"][0] >= 120 for pose in line["poses"])
+        for line in lines(tmp_path / "out/a.jsonl")
+    ]
+    assert sides[::2].count([False]) >= 19 and sides[1::2].count([False, True]) >= 18
