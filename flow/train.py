@@ -32,8 +32,7 @@ def train(
 ) -> Any:
     """Trains a zoo network on the CPU and writes a checkpoint that is ready to compile.
 
-    The defaults are the recipe of the shipped checkpoint. Called again after an interruption,
-    it resumes exactly, from `<output>.resume`.
+    Called again after an interruption, it resumes exactly, from `<output>.resume`.
 
     Args:
         output: The checkpoint to write, ending in .safetensors.

@@ -16,7 +16,7 @@ def follow(page, folder):
     for name, code in re.findall(r"```python\n# (\w+\.py)[^\n]*\n(.*?)```", text, re.S):
         (folder / name).write_text(code)
     for block in re.findall(r"```sh\n(.*?)```", text, re.S):
-        commands += map(shlex.split, block.splitlines())
+        commands += [shlex.split(line, comments=True) for line in block.splitlines()]
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         for program, *arguments in commands:

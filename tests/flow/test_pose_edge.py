@@ -62,7 +62,7 @@ def test_it_verifies_and_gives_equal_poses_on_real_pictures(bundle, tmp_path):
 def test_the_integer_model_keeps_its_accuracy(bundle):
     result = posefab("eval", bundle.path, needs.data("lsp"), "--json").json
     assert result["integer"]["people"] == 1000
-    assert result["pck"] >= 75 and result["float_pck"] - result["pck"] <= 1
+    assert result["pck"] >= 79 and result["float_pck"] - result["pck"] <= 1
 
 
 @pytest.mark.parametrize("options", [[], ["--frame", "650x490"]])

@@ -26,7 +26,7 @@ def model():
 
 def test_the_shipped_model_keeps_its_accuracy(model):
     validation = read_dataset(needs.data("lsp"), "validation")
-    assert evaluate(predictor(model), model.tree.joints, validation).pck >= 75
+    assert evaluate(predictor(model), model.tree.joints, validation).pck >= 80
     assert SHIPPED.stat().st_size < 3e6
 
 
