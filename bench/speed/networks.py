@@ -73,9 +73,8 @@ def time_project(trial: Trial) -> Iterator[Measurement]:
     for size in trial.sizes(SMALL, LARGE):
         model, samples = write_cnn(trial.folder, size)
         ours, theirs = trial.bundle_path(model, "hls"), trial.folder / f"qonnx{size[0]}"
-        done = trial.command(
-            "compile", model, "--board=zcu104", "--calibration", samples, "-o", ours
-        )
+        arguments = "compile", model, "--board=zcu104", "--calibration", samples, "-o", ours
+        done = sorted(trial.command(*arguments) for _ in range(3))[1]
         stock = trial.process(*peer, model, theirs)
         for project in (ours / "project", theirs):
             layers = next(project.rglob("parameters.h")).read_text("utf-8").count("struct config")
