@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from posefab.runtime.joints import TRUNK, among, pairs
+from posefab.runtime.joints import ARMS, LEGS, TRUNK, among, pairs
 from posefab.runtime.kinematics.features import about_trunk, as_complex, unsigned
 from posefab.runtime.kinematics.motion import Shot
 from posefab.runtime.kinematics.phase import repeating
@@ -52,11 +52,17 @@ def votes(shot: Shot, phase: Array) -> list[Vote]:
     points, trunk = about_trunk(shot), among(shot.names, TRUNK)
     widths = [np.abs(points[:, a] - points[:, b]) for a, b in pairs(shot.names) if a in trunk]
     width = float(np.nanmedian(np.mean(widths, axis=0))) if widths else (FACING + PROFILE) / 2
-    limbs = [(points[:, a], points[:, b]) for a, b in pairs(shot.names) if a not in trunk]
-    return [vote for limb in limbs for vote in _of_pair(*limb, phase, width, shot.is_lying)]
+    limbs, swims = [pair for pair in pairs(shot.names) if pair[0] not in trunk], shot.is_lying
+    hops = {a: _hops(points[:, a] + points[:, b], phase, swims) for a, b in limbs}
+    # On land, a foot that leaps while its knee goes smoothly round has slipped, on the same leg.
+    for part in () if swims else (ARMS, LEGS):
+        own = hops.keys() & among(shot.names, part)
+        hops |= dict.fromkeys(own, all(hops[joint] for joint in own))
+    each = (_of_pair(points[:, a], points[:, b], phase, width, hops[a]) for a, b in limbs)
+    return [vote for cast in each for vote in cast]
 
 
-def _of_pair(left: Array, right: Array, phase: Array, width: float, swims: bool) -> list[Vote]:
+def _of_pair(left: Array, right: Array, phase: Array, width: float, hops: bool) -> list[Vote]:
     gap, total = left - right, _folded(left + right, phase)
     doubled = _folded(unsigned(gap), phase)
     loop = np.sqrt(doubled * np.abs(doubled))  # the usual gap through a period, up to its sign
@@ -72,7 +78,7 @@ def _of_pair(left: Array, right: Array, phase: Array, width: float, swims: bool)
     named = _alternating(gap, phase)
     if named > (0.1 + 1.1 / np.sqrt(phase[-1])) * size and named > shared / 4:
         return [Vote("trade", max(named, size))]
-    if size < shared and _hops(left + right, phase, swims):
+    if size < shared and hops:
         return [Vote("unclear", shared)]
     circles = margin > CLEAR_MARGIN and np.abs(loop).min() > 0.2 * np.abs(loop).max()
     verdict = "trade" if circles else _where_limbs_meet(loop, total, width)
