@@ -77,10 +77,11 @@ def test_a_bundle_needs_only_what_a_board_has_and_carries_the_key_poses(bundle):
     assert not {"torch", "scipy", "onnx", "numba", "matplotlib"} & set(loaded)
 
 
-def test_a_real_clip_gives_its_annotated_rate_and_no_key_poses(on_cpu):
-    clip = needs.data("quva/033_hometrainer.mp4")
-    found = posefab("strokes", clip, *on_cpu, "--fps", 58, "--json").json
-    assert found["cycles_per_minute"] == pytest.approx(2 * annotated_rate(clip), rel=0.05)
+@pytest.mark.parametrize(("name", "speed"), [("033_hometrainer", 1), ("000_rope_beach", 0.5)])
+def test_a_real_clip_gives_its_annotated_rate_and_no_key_poses(on_cpu, name, speed):
+    clip = needs.data(f"quva/{name}.mp4")
+    found = posefab("strokes", clip, *on_cpu, "--fps", 29 * speed, "--json").json
+    assert found["cycles_per_minute"] == pytest.approx(speed * annotated_rate(clip), rel=0.05)
     assert (found["key_frames"], found["kicks_per_minute"], found["symmetry"]) == ({}, None, None)
 
 
