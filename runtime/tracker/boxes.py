@@ -57,4 +57,6 @@ def _as_box(numbers: Sequence[float]) -> Box:
         raise Refused(f"The box {box} has no proper size or place.", FORM)
     if box.height < LEAST_HEIGHT:
         raise Refused(f"The box {box} is under {LEAST_HEIGHT} pixels high.", FORM)
+    if box.width > 2 * box.height:  # as when it is given as two corners
+        raise Refused(f"The box {box} is too wide for an upright player.", FORM)
     return box

@@ -27,6 +27,7 @@ NEAR = 4  # cells to each side, which the detector's region covers
 SLACK, WIDEST_GATE = 0.05, 0.3  # bounds on the prediction's standard deviation, in heights
 COLOUR_WEIGHT, DETECTOR_WEIGHT = 8.0, 2.0
 ALIKE, ALIKE_AGAIN = 0.4, 0.55  # the least likeness of a player, and of one who has been hidden
+STANDS_OUT = 0.05  # above the mean likeness: a black frame suits a dark coat everywhere
 TAILS = 4  # the degrees of freedom of the gate
 SMOOTHING = 0.55  # of the scores, in their own spacing
 
@@ -41,7 +42,8 @@ class Search:
         near, cell = np.s_[row : row + 2 * NEAR + 1, column : column + 2 * NEAR + 1], height / CELLS
         x, y = x + cell * (column + NEAR - REACH[0]), y + cell * (row + NEAR - REACH[1])
         self._merit, self._likeness = merit[near], likeness[near]
-        self._least = ALIKE_AGAIN if track.is_coasting else ALIKE
+        alike = ALIKE_AGAIN if track.is_coasting else ALIKE
+        self._least = max(alike, float(likeness.mean()) + STANDS_OUT)
         self._cells = View(x, y, cell, (2 * NEAR + 1, 2 * NEAR + 1))
         self._views = [View(x, y, scale * height / TALL, REGION) for scale in SCALES]
         self._surroundings = Surroundings(picture, self._views[-1])

@@ -148,6 +148,13 @@ def test_boxes_on_empty_ground_are_lost_and_never_seen(legs):
             assert states(track) in (["lost"], ["hidden", "lost"])
 
 
+def test_a_dark_player_is_not_seen_in_black_frames(legs):
+    walker = Walker(60, 130, speed=(1, 0), shirt=(5, 5, 5), shorts=(5, 5, 5))
+    pictures = list(film([walker], 20))
+    (track,) = follow(legs, [walker.box()], [*pictures, *[0 * pictures[0]] * 70])
+    assert (states(track[:20]), states(track[20:])) == (["tracked"], ["hidden", "lost"])
+
+
 def test_real_pedestrians(legs):
     video = open_source(needs.data("pets09_s2l1") / "vtest.avi")
     tracker = Tracker(legs, [(258, 219, 33, 89), (633, 242, 42, 81)])
@@ -241,6 +248,7 @@ def test_the_virtual_board_writes_the_same_file(bundle, clip, tmp_path):
         ("--box 10,20,-30,80", "no proper size"),
         ("--box nan,20,30,80", "no proper size"),
         ("--box 0.1,0.2,0.1,0.4", "under 16 pixels high"),
+        ("--box 200,20,230,100", "too wide for an upright player"),
         ("--box 10,20,30,80 --box 10,20,30,80", "given twice"),
         ("--box 10,20,30,80 --start 80", "There is no frame 80: the source has 80 frame(s)."),
         ("--box 10,20,30,80 --start 9000", "There is no frame 9000"),
