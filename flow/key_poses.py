@@ -22,6 +22,10 @@ from posefab.runtime.live import Live
 from posefab.runtime.writers import check_not_folder
 
 NEAR = 2.5  # frames between a listed key frame and one that counts as the same
+POOR = (
+    "\nMost were not found again, so do not rely on these classifiers. Check that the frames are "
+    "those of these videos, and that `posefab strokes` finds a rate in each."
+)
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,11 @@ class Learned:
 
     def __str__(self) -> str:
         rows = [(name, count, self.found[name]) for name, count in self.listed.items()]
+        is_poor = 2 * sum(self.found.values()) < sum(self.listed.values())
         return (
             f"{table([('key pose', 'listed', 'found again'), *rows], right=(1, 2))}\n"
             f"Found again: within two frames, in the training videos. Wrote {self.output}."
+            f"{POOR * is_poor}"
         )
 
 
