@@ -20,6 +20,7 @@ from posefab.runtime.scratch import check_writable, whole_file
 from posefab.runtime.writers import check_distinct, check_not_folder
 
 ENDINGS = (".html", ".csv", ".json")
+OUR_STARTS = {".csv": b"cycle,start_s,", ".json": b'{\n "cycles_per_minute"'}
 CYCLES_SHOWN = 12
 REFERENCE = {"cpu": "the integer reference on the CPU", "cuda": "the integer reference on the GPU"}
 
@@ -59,7 +60,7 @@ def rows(figures: Figures) -> list[tuple[str, str, str]]:
         ("kick rate", figures.kicks_per_minute, ".0f", "kicks a minute"),
         ("kick", figures.kicks_per_cycle, ".1f", "kicks a cycle"),
         ("stroke length", figures.stroke_length_m, ".2f", "m a cycle"),
-        ("symmetry", figures.symmetry, ".1%", "shorter half over longer"),
+        ("symmetry", figures.symmetry, ".0%", "shorter half over longer"),
         ("left to right", figures.left_to_right, ".1%", "of a cycle"),
     ]
     return [(name, format(value, form), unit) for name, value, form, unit in every if value]
@@ -78,6 +79,18 @@ def check_outputs(paths: Sequence[Path], inputs: Iterable[Path]) -> None:
             raise Refused(f"{path} has no known ending.", f"Use one of {', '.join(ENDINGS)}.")
         check_not_folder(path)
         check_writable(path)
+        _check_ours(path)
+
+
+def _check_ours(path: Path) -> None:
+    """Key frames and joint labels, which take hours to make, have these endings too."""
+    if path.is_file() and (start := OUR_STARTS.get(path.suffix.lower())):
+        with path.open("rb") as file:
+            if file.read(len(start)) not in (start, b""):
+                raise Refused(
+                    f"{path} exists, and posefab strokes did not write it.",
+                    "Choose another name, or delete that file.",
+                )
 
 
 def write_outputs(result: Strokes, motion: Motion, network: Network, album: Album) -> None:

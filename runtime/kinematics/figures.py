@@ -19,6 +19,7 @@ from posefab.runtime.stream import Array
 
 Times = Mapping[str, Array]  # the seconds at which each key pose is passed
 
+NOTED_RATIO = 1.1  # between the rates of two stretches
 NO_KICKS = "No kick rate: it needs a swimmer seen from the side, whose legs keep a clear beat."
 NO_CLASSIFIERS = "No key poses: the model has no classifiers for them."
 NO_FIT = "No key poses: the classifiers do not fit this footage."
@@ -114,8 +115,23 @@ def analyse(
         cycles=tuple(cycle for part in parts for cycle in _cycles(part, flow_speed)),
         key_frames=frames,
         intervals=_intervals(parts, list(frames), 60 / rhythm.per_minute),
-        notes=(*[NO_KICKS] * (kicks_per_minute is None), *_key_pose_notes(key_poses, frames)),
+        notes=(
+            *_rate_notes(rhythm),
+            *[NO_KICKS] * (kicks_per_minute is None),
+            *_key_pose_notes(key_poses, frames),
+        ),
     )
+
+
+def _rate_notes(rhythm: Rhythm) -> list[str]:
+    """Across a cut or a rest, the mean may be nobody's rate."""
+    rates = sorted(stretch.per_minute for stretch in rhythm.stretches)
+    if rates[-1] < NOTED_RATIO * rates[0]:
+        return []
+    return [
+        f"The rate is a mean over separate stretches, which run from {rates[0]:.1f} to "
+        f"{rates[-1]:.1f} cycles a minute."
+    ]
 
 
 def _kick_rates(parts: Sequence[_Counted], rhythm: Rhythm) -> tuple[float | None, float | None]:

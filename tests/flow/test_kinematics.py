@@ -87,6 +87,7 @@ def test_a_changing_rate_is_followed_and_a_rest_is_left_out():
     motion = athletes.as_detected(150 * np.stack([points.real, points.imag], -1), 1, slips=0.5)
     figures = analyse(motion)
     assert figures.cycles_per_minute == pytest.approx(rates[rates > 0].mean(), rel=0.015)
+    assert "a mean over separate stretches" in figures.notes[0]
     errors = [c.cycles_per_minute / (35 + (c.start_s + c.seconds / 2) / 3) for c in figures.cycles]
     assert len(errors) > 32 and np.percentile(np.abs(np.log(errors)), 90) < 0.03
 

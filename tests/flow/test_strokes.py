@@ -20,6 +20,7 @@ from posefab.bench.quva import annotated_rate
 from posefab.errors import Failed, Refused
 from posefab.flow import strokes as command
 from posefab.flow.arguments import is_bundle
+from posefab.flow.stroke_files import check_outputs
 from posefab.model_zoo.names import CHECKPOINTS
 from posefab.model_zoo.swimmers import Clip, write_video
 from posefab.runtime.frames import Frame
@@ -68,6 +69,7 @@ def test_a_video_alone_gives_every_figure_in_every_form(video, tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert page.count("<img") == 8 and page.count("<svg") == 5
     assert all(address == "data:" for address in re.findall(r'(?:src|href)="(.{5})', page))
+    check_outputs(outputs[1::2], [])  # a second run may replace them
 
 
 def test_a_bundle_needs_only_what_a_board_has_and_carries_the_key_poses(bundle):
@@ -162,7 +164,9 @@ def test_a_damaged_or_newer_file_of_key_poses_is_refused(tmp_path):
 def test_bad_arguments_are_refused_before_any_work(video, bundle, tmp_path):
     cv2.imwrite(str(tmp_path / "1.png"), CLIP.frame(0))
     cv2.imwrite(str(tmp_path / "2.png"), CLIP.frame(1))
+    (tmp_path / "keys.csv").write_text("frame,key_pose\n")
     cases = [
+        ((video, "-o", tmp_path / "keys.csv"), "did not write it"),
         ((video, "--device", "pynq"), "not a bundle"),
         ((video, "--model", bundle), "cpu"),
         ((video, "-o", tmp_path / "r.txt"), "no known ending"),
