@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -89,6 +91,8 @@ def time_dense(trial: Trial) -> Iterator[Measurement]:
 
 
 def _dilations(case: Case) -> dict[str, partial[Array]]:
+    if "IPython" in sys.modules:  # as after pynq. DIPlib then uses this without importing it.
+        importlib.import_module("IPython.terminal.pt_inputhooks")
     import diplib
 
     diplib.SetNumberOfThreads(thread_count())

@@ -48,15 +48,21 @@ def test_the_readme(tmp_path):
     assert all((tmp_path / name).stat().st_size for name in ("report.html", "legs.jsonl"))
 
 
+def prose(page):
+    """Without code blocks, fenced or indented."""
+    return re.sub(r"^```(?s:.*?)^```|(?<=\n\n)(?: {4}.*\n)+", "", page.read_text(), flags=re.M)
+
+
 def broken_links(page):
-    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    text = re.sub(r"`[^`]*`", "", prose(page))
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         path = page.parent / target if target else page
         if not path.exists() or (heading and heading not in anchors(path)):
             yield f"{page.name}: {target}#{heading}"
 
 
 def anchors(page):
-    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    titles = re.findall(r"^#+ (.*)", prose(page), re.M)
     return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
@@ -65,3 +71,9 @@ def test_every_link_of_the_manual_leads_somewhere(tmp_path):
     assert [link for page in pages for link in broken_links(page)] == []
     (tmp_path / "a.md").write_text("# A title\n[a](#a-title) [b](#other) [c](gone.md)")
     assert list(broken_links(tmp_path / "a.md")) == ["a.md: #other", "a.md: gone.md#"]
+
+
+def test_code_holds_neither_links_nor_headings(tmp_path):
+    code = "`g[a](l)`\n\n    g[b](l)\n    g[c](l)\n\n```python\n# remark\ng[d](l)\n```\n"
+    (tmp_path / "a.md").write_text(code + "- [`e`](#remark)\n    - [f](gone.md)\n")
+    assert list(broken_links(tmp_path / "a.md")) == ["a.md: #remark", "a.md: gone.md#"]

@@ -221,7 +221,7 @@ STORE = "write_word<typename C::lines>(lines, x, column);"
         ("of at, which", TREE, "pick(costs, x)", "costs.at[x]"),
         ("1 writes of above, which a rom_1p", SHRINK, "bind_ram(above, typename C::above::place())",
          "bind_rom(above, in_lut())"),
-        ("2 reads and 0 writes of in_stream", AXIS, *after("in.read().data;", "in.read();")),
+        ("2 reads and 0 writes of in_stream", AXIS, *after("beat = in.read();", "in.read();")),
     ],
 )  # fmt: skip
 def test_accesses_are_counted_after_inlining_and_unrolling(words, file, old, new, project):
