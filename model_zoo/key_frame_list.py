@@ -20,7 +20,7 @@ INVISIBLE = "[\0-\x08\x0e-\x1b\x7f\u200b\ufeff]"
 SEPARATORS = ",;\t|"
 HEADINGS = {
     "frame": r"(key)?frame(s|no|nr|num|number|index|id)?",
-    "name": r"(key)?pose(name)?|label|event",
+    "key pose": r"(key)?pose(name)?|label|event",
     "video": r"(video|clip)(file|path)?(name)?|file(name)?|source",
 }
 LAYOUT = "Give it the columns video, frame and key_pose; with one video, the last two are enough."
@@ -45,11 +45,11 @@ def read_key_frames(path: Path) -> list[KeyFrame]:
         if any(cells[len(columns) :]):
             raise Refused(f"{where} has more cells than the header.", "Quote cells with commas.")
         given = {kind: "".join(cells[place : place + 1]) for kind, place in places.items()}
-        if not (given["frame"] or given["name"]) or cells == columns:
+        if not (given["frame"] or given["key pose"]) or cells == columns:
             continue
         if missing := [kind for kind, cell in given.items() if not cell]:
             raise Refused(f"{where} has no {missing[0]}.", "Fill in the cell, or remove the line.")
-        name = spellings.setdefault(_plain(given["name"]) or given["name"], given["name"])
+        name = spellings.setdefault(_plain(typed := given["key pose"]) or typed, typed)
         found.append(KeyFrame(given.get("video", ""), _frame(given["frame"], where), name, line))
     if not 1 <= len(spellings) <= MAX_KEY_POSES:
         raise Refused(f"{path} names {len(spellings)} key poses.", f"List 1 to {MAX_KEY_POSES}.")
@@ -113,7 +113,7 @@ def _named(cells: list[str], kind: str) -> list[int]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return bool(_named(cells, "frame") and _named(cells, "name"))
+    return bool(_named(cells, "frame") and _named(cells, "key pose"))
 
 
 def _places(columns: list[str], where: str) -> dict[str, int]:
@@ -126,13 +126,19 @@ def _places(columns: list[str], where: str) -> dict[str, int]:
 
 
 def _frame(cell: str, where: str) -> int:
-    """12, 12.0 and 12,00 are one frame. 1,200 and 1.200 are 1200, as frames have no fractions."""
+    """12, 12.0, 12,00 and 1.2E+01 are one frame. 1,200 and 1.200 are 1200, as frames are whole."""
     if grouped := re.fullmatch(r"[1-9]\d{0,2}([., '])(?!000$)\d{3}(\1\d{3})?", cell):
         return int(cell.replace(grouped[1], ""))
     if whole := re.fullmatch(r"(\d{1,9})([.,](0{0,2}|0{4,}))?", cell):
         return int(whole[1])
-    if re.fullmatch(r"\d(\.\d{8,20})[eE]\+0?[0-8]", cell) and float(cell).is_integer():
-        return int(float(cell))  # as NumPy saves it; with fewer digits it may have been rounded
+    if power := re.fullmatch(r"\d(?:[.,](\d{1,20}))?[eE]\+?0{0,2}([0-8])", cell):
+        if len(power[1] or "") < int(power[2]):
+            raise Refused(
+                f"{where} has {cell!r} for a frame, which may have lost its last digits.",
+                "Format the column as whole numbers, and save it again.",
+            )
+        if (value := float(cell.replace(",", "."))).is_integer():
+            return int(value)
     raise Refused(
         f"{where} has {cell!r} for a frame.", "Give plain whole numbers, counting from 0."
     )
