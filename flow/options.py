@@ -177,6 +177,8 @@ def _train(add: Add) -> None:
     add("--start", metavar="MODEL", help="a zoo name or a checkpoint to go on from")
     add("--tables", action="store_true", help="only fit tables in place of --start's parabolas")
     add("--steps", type=int, help="batches in the first and longest phase")
+    add("--batch", type=int, help="crops in each (default: 32); a GPU needs 128 or more")
+    add("--device", choices=("cpu", "cuda"), type=str.lower, help="default: cpu")
     add("--width", type=float, help="of pose-alexnet, as a share of AlexNet's (default: 0.16)")
     add("--types", type=int, metavar="K", help="of each limb of pose-alexnet (default: 3)")
     add("--seed", type=int)

@@ -24,15 +24,17 @@ def train(
     negatives: Sequence[str | Path] = (),
     start: str | Path | None = None,
     steps: int | None = None,
+    batch: int | None = None,
+    device: str = "cpu",
     width: float | None = None,
     types: int | None = None,
     tables: bool = False,
     seed: int = 0,
     force: bool = False,
 ) -> Any:
-    """Trains a zoo network on the CPU and writes a checkpoint that is ready to compile.
+    """Trains a zoo network and writes a checkpoint that is ready to compile.
 
-    Called again after an interruption, it resumes exactly, from `<output>.resume`.
+    Called again after an interruption, it resumes from `<output>.resume`: exactly, on the CPU.
 
     Args:
         output: The checkpoint to write, ending in .safetensors.
@@ -42,7 +44,9 @@ def train(
         network: The kind to train. By default that of `start`, or else pose-edge.
         negatives: Folders of pictures that show nobody.
         start: A zoo name or a checkpoint to go on from. With other joints, it keeps what fits.
-        steps: Batches of 32 in the first and longest phase.
+        steps: Batches in the first and longest phase.
+        batch: Crops in each, by default 32. A GPU needs 128 or more to be busy.
+        device: "cpu" or "cuda".
         width: Of pose-alexnet, as a share of AlexNet's own.
         types: The paper's K, for pose-alexnet.
         tables: Only turn the parabolas of `start`, a pose-edge network, into tables and fit those.
@@ -55,7 +59,9 @@ def train(
     first = None if start is None else load_zoo_model(start)
     kind = _kind(network, first)
     method = tables_trainer if tables else trainer(kind)
-    recipe = _recipe(method.Recipe, kind, steps=steps, width=width, types=types, seed=seed)
+    sizes = {"steps": steps, "batch": batch, "width": width, "types": types}
+    gpu = None if device == "cpu" else device
+    recipe = _recipe(method.Recipe, kind, seed=seed, device=gpu, **sizes)
     _check_output(Path(output), force)
     if not data:
         public = public_data()

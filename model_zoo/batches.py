@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -27,14 +31,18 @@ EMPTY_SHARE = 1 / 16
 NOISE_SHARE = 0.1  # of the empty crops
 BLURRED_SHARE = 0.08
 EMPTY_SIDE = 1600  # a larger picture of nobody is shrunk to this
-CACHED_PICTURES = 24_000
+CACHED_PICTURES, CACHED_BACKGROUNDS = 24_000, 1200
 NOWHERE = -1e3  # where the joints of an empty picture are
 
 
-@dataclass(frozen=True)
-class Batch:
-    pixels: Tensor  # [B, 3, H, W], 0 to 255
+class Batch(NamedTuple):
+    crops: Tensor  # [B, H, W, 3], bytes
     cells: Tensor  # [B, J, 2], in map cells; NaN where unlabelled
+
+    @property
+    def pixels(self) -> Tensor:
+        """As the networks take them: [B, 3, H, W], 0 to 255."""
+        return self.crops.permute(0, 3, 1, 2).float()
 
     @property
     def is_empty(self) -> Tensor:
@@ -53,11 +61,17 @@ class Batches:
         self, body: Body, groups: Sequence[Sequence[Person]], empty: Sequence[Path], seed: int
     ) -> None:
         self.body, self.groups, self.empty, self.seed = body, groups, empty, seed
-        weights = np.sqrt([len(group) for group in groups])
-        self._shares = weights / weights.sum()
         self._mirrored = body.mirrored
         self._cutout = functools.lru_cache(CACHED_PICTURES)(cutout)
-        self._background = functools.lru_cache(CACHED_PICTURES // 20)(read_shrunk)
+        self._background = functools.lru_cache(CACHED_BACKGROUNDS)(read_shrunk)
+
+    def decode(self) -> None:
+        """Reads now the pictures that will stay in memory."""
+        people = list(itertools.chain(*self.groups))[:CACHED_PICTURES]
+        backgrounds = self.empty[:CACHED_BACKGROUNDS]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._cutout, people, itertools.repeat(REACH)))
+            list(pool.map(self._background, backgrounds, itertools.repeat(EMPTY_SIDE)))
 
     def draw(
         self, step: int, size: int, strength: float = 1.0, evenly: bool = False, slim: bool = False
@@ -67,30 +81,33 @@ class Batches:
         A `slim` batch saves work: its people all stand or all lie, as its first one does.
         """
         rng = np.random.default_rng([self.seed, step])
-        views = self._views(rng, strength, None if evenly else self._shares)
+        weights = [1 if evenly else math.sqrt(len(group)) for group in self.groups]
+        views = self._views(rng, strength, weights)
         first = next(views)
         shape = (CROP, CROP) if not slim else (CROP, SLIM) if first.is_wide else (SLIM, CROP)
         alike = (view for view in views if not slim or view.is_wide == first.is_wide)
         chosen = [first, *itertools.islice(alike, size - 1)]
         pictures, joints = zip(*(view.crop(shape, rng) for view in chosen), strict=True)
-        pixels = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).float()
-        return Batch(pixels, torch.from_numpy((np.stack(joints) + 0.5) / STRIDE - 0.5).float())
+        cells = (np.stack(joints) + 0.5) / STRIDE - 0.5
+        return Batch(torch.from_numpy(np.stack(pictures)), torch.from_numpy(cells).float())
 
     def _views(
-        self, rng: np.random.Generator, strength: float, shares: Points | None
+        self, rng: np.random.Generator, strength: float, weights: Sequence[float]
     ) -> Iterator[_View]:
+        *bounds, total = itertools.accumulate(weights)
         while True:
             linear = _turn(rng, strength)
             if self.empty and rng.random() < EMPTY_SHARE:
                 yield self._nobody(linear, rng)
                 continue
-            group = self.groups[rng.choice(len(self.groups), p=shares)]
+            group = self.groups[bisect.bisect(bounds, total * rng.random())]
             picture, joints = self._cutout(group[rng.integers(len(group))], REACH)
             turned = joints @ linear.T
             low, high = np.fmin.reduce(turned), np.fmax.reduce(turned)
-            if np.linalg.det(linear) < 0:
+            if cv2.determinant(linear) < 0:
                 turned = turned[self._mirrored]
-            yield _View(picture, linear, (low + high) / 2, turned, np.argmax(high - low) == 0)
+            width, height = high - low
+            yield _View(picture, linear, (low + high) / 2, turned, width >= height)
 
     def _nobody(self, linear: Points, rng: np.random.Generator) -> _View:
         picture = self._background(self.empty[rng.integers(len(self.empty))], EMPTY_SIDE)
@@ -128,10 +145,9 @@ def _turn(rng: np.random.Generator, strength: float) -> Points:
     """A random 2x2 map that mirrors, turns and zooms."""
     is_full_turn = rng.random() < FULL_TURN_SHARE * strength
     angle = rng.uniform(-np.pi, np.pi) if is_full_turn else rng.normal(0, TILT * strength)
-    cos, sin = np.cos(angle), np.sin(angle)
-    linear = np.array([[cos, -sin], [sin, cos]]) * (1 + ZOOM * strength * rng.uniform(-1, 1))
-    linear[:, 0] *= 1 if rng.random() < 0.5 else -1
-    return np.asarray(linear)
+    zoom, side = 1 + ZOOM * strength * rng.uniform(-1, 1), 1 if rng.random() < 0.5 else -1
+    cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
+    return np.array([[side * cos, -sin], [side * sin, cos]])
 
 
 def _colours(rng: np.random.Generator) -> Points:

@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from posefab.compile.calibrate import calibrate_pictures
+from posefab.compile.reference import check_device
 from posefab.compile.widths import Widths
 from posefab.errors import Refused
 from posefab.model_zoo.batches import CROP, Batches
@@ -30,17 +31,15 @@ from posefab.model_zoo.threshold import Threshold, fit_threshold
 
 CALIBRATION_CROPS = 128
 MAX_HELD_OUT_EMPTY = 500
-
-
-def _has_bfloat16() -> bool:
-    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+BATCH, MAX_BATCH = 32, 2048
 
 
 @dataclass(frozen=True)
 class Settings:
     steps: int
     seed: int = 0
-    bfloat16: bool = field(default_factory=_has_bfloat16)  # emulated, it is slower than float32
+    batch: int = BATCH
+    device: str = field(default="cpu", repr=False)  # a run may resume on the other
 
     def __post_init__(self) -> None:
         if self.steps < 1 or not 0 <= self.seed < 2**63:
@@ -48,6 +47,18 @@ class Settings:
                 f"Training cannot take {self.steps} steps with the seed {self.seed}.",
                 "Give at least one step, and a seed from 0 to 2^63 - 1.",
             )
+        if not 2 <= self.batch <= MAX_BATCH:
+            raise Refused(f"A batch cannot have {self.batch} crops.", f"Give 2 to {MAX_BATCH}.")
+        if self.device not in ("cpu", "cuda"):
+            raise Refused(f"Training cannot run on {self.device!r}.", "Choose cpu or cuda.")
+        check_device(self.device)
+
+    @property
+    def bfloat16(self) -> bool:
+        """Only where the hardware has it: emulated, it is slower than float32."""
+        if self.device == "cuda":
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 
 
 @dataclass(frozen=True)
@@ -88,7 +99,10 @@ class Course:
         self._state = output.with_name(f"{output.name}.resume")
 
     def run(self, model: nn.Module, phases: Sequence[Stage[Any]]) -> None:
-        Run(model, self.batches, phases, self._state, self._identity(model)).finish()
+        batch, device = self._recipe.batch, self._recipe.device
+        if device == "cuda":
+            self.batches.decode()
+        Run(model, self.batches, phases, self._state, self._identity(model), batch, device).finish()
 
     def conclude(self, model: ZooNetwork, tree: PoseTree, widths: Widths) -> Trained:
         """Sets the threshold and the calibration, and writes the checkpoint."""
@@ -115,6 +129,6 @@ class Course:
         return digest.hexdigest()
 
     def _calibrate(self, model: ZooNetwork, widths: Widths) -> None:
-        crops = self.batches.draw(0, CALIBRATION_CROPS).pixels.permute(0, 2, 3, 1).byte().numpy()
+        crops = self.batches.draw(0, CALIBRATION_CROPS).crops.numpy()
         calibration = calibrate_pictures(export(model, (1, 3, CROP, CROP)), crops)
         model.onnx_metadata.update({CALIBRATION_KEY: calibration, WIDTHS_KEY: widths.to_json()})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
@@ -21,7 +20,7 @@ class Grid(nn.Module):
     def __init__(self, weight: Tensor, bits: int) -> None:
         super().__init__()
         _, exponents = quantise_weights(weight.numpy(force=True), bits)
-        self.register_buffer("steps", torch.tensor(2.0**exponents).float().reshape(-1, 1, 1, 1))
+        self.register_buffer("steps", weight.new_tensor(2.0**exponents).reshape(-1, 1, 1, 1))
         self.limit = 2 ** (bits - 1) - 1
 
     def forward(self, weight: Tensor) -> Tensor:

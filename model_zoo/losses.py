@@ -23,20 +23,21 @@ SCATTERED = 2
 RIVALS = 12
 OUT_OF_REACH = 8.0  # a limb's cost where the tree would rule it out
 SHIFT_REACH = 3.0  # cells
-PAIRWISE_SHARE, POSE_SHARE, SHIFT_SHARE = 0.3, 1.0, 0.3
+PAIRWISE_SHARE, POSE_SHARE, SHIFT_SHARE = 0.3, 1.0, 0.6
 NEAR = ((0, 0), (1, 1), (-1, 1), (1, -1), (-1, -1))
 
 
 def inside(cells: Tensor, maps: Tensor) -> Tensor:
     """Which joints are labelled and lie on the map."""
-    size = cells.new_tensor([maps.shape[-1], maps.shape[-2]])
-    return ((cells > -0.5) & (cells < size - 0.5)).all(-1)
+    (x, y), (height, width) = cells.unbind(-1), maps.shape[-2:]
+    return (cells > -0.5).all(-1) & (x < width - 0.5) & (y < height - 0.5)
 
 
 def squared_distances(cells: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
     """From each joint to every column [B, J, W] and to every row [B, J, H]."""
     x, y = cells.nan_to_num().unsqueeze(-1).unbind(-2)
-    return (torch.arange(maps.shape[-1]) - x) ** 2, (torch.arange(maps.shape[-2]) - y) ** 2
+    rows, columns = (torch.arange(size, device=cells.device) for size in maps.shape[-2:])
+    return (columns - x) ** 2, (rows - y) ** 2
 
 
 def appearance_loss(logits: Tensor, cells: Tensor) -> Tensor:
@@ -57,7 +58,7 @@ def total_loss(model: PoseEdge, pixels: Tensor, cells: Tensor, bfloat16: bool) -
 
     Only the appearance head covers the whole map: the others would double the cost of a step.
     """
-    with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+    with torch.autocast(pixels.device.type, torch.bfloat16, enabled=bfloat16):
         features = model.features(pixels)
         logits = model.appearance(features)
     logits = logits.float().contiguous()
@@ -82,7 +83,9 @@ def _places(logits: Tensor, cells: Tensor) -> Tensor:
     height, width = logits.shape[-2:]
     best, where = functional.max_pool2d(logits, 3, ceil_mode=True, return_indices=True)
     rivals = where.flatten(2).gather(2, best.flatten(2).topk(RIVALS).indices)
-    x, y = (cells.nan_to_num().round().long()[:, :, None] + torch.tensor(NEAR)).unbind(-1)
+    column, row = cells.nan_to_num().round().long().unbind(-1)
+    x = torch.stack([column + dx for dx, _ in NEAR], -1)
+    y = torch.stack([row + dy for _, dy in NEAR], -1)
     near = torch.stack([x.clamp(0, width - 1), y.clamp(0, height - 1)], -1)
     scattered = (rivals[..., :SCATTERED] * 577 + 191) % (height * width)
     others = torch.cat([scattered, rivals], 2)
@@ -91,7 +94,8 @@ def _places(logits: Tensor, cells: Tensor) -> Tensor:
 
 def _look(features: Tensor, places: Tensor) -> _Seen:
     batch, channels, height, width = features.shape
-    index = (torch.arange(batch)[:, None, None] * height + places[..., 1]) * width + places[..., 0]
+    tops = torch.arange(batch, device=places.device)[:, None, None] * height
+    index = (tops + places[..., 1]) * width + places[..., 0]
     # One look-up in channels-last rows: any other layout makes the backward pass far slower.
     rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
     return _Seen(places.float(), rows.reshape(*index.shape, channels).float())
@@ -105,14 +109,10 @@ def _apply(head: nn.Conv2d, features: Tensor) -> Tensor:
     return torch.einsum("bgnc,gkc->bgnk", features, weight) + head.bias.reshape(groups, 1, -1)
 
 
-def _ends(skeleton: Skeleton) -> Tensor:
-    return torch.tensor([(child, skeleton.parents[child]) for child in skeleton.children])
-
-
 def _beliefs(model: PoseEdge, features: Tensor) -> Tensor:
     """The pairwise head at each end of each edge: [B, E, 2, N, K]."""
-    ends = _ends(model.tree.skeleton)
-    return torch.unflatten(_apply(model.pairwise, features[:, ends.flatten()]), 1, ends.shape)
+    at_ends = features.index_select(1, model.ends.flatten())
+    return torch.unflatten(_apply(model.pairwise, at_ends), 1, model.ends.shape)
 
 
 def _pairwise_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor) -> Tensor:
@@ -121,10 +121,9 @@ def _pairwise_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor)
     The hardware has no softmax, so a penalty holds the logits' log-sum-exp near 0 there, and
     below 0 elsewhere.
     """
-    skeleton = model.tree.skeleton
-    ends = _ends(skeleton)
+    ends = model.ends
     limbs = cells[:, ends[:, 0]] - cells[:, ends[:, 1]]
-    misfit = (limbs.nan_to_num()[:, :, None] - torch.tensor(skeleton.offsets)).square().sum(-1)
+    misfit = (limbs.nan_to_num()[:, :, None] - model.offsets).square().sum(-1)
     types = (-misfit / (2 * TYPE_SPREAD**2)).softmax(-1)[:, :, None, None]
     known = present[:, ends] & limbs.isfinite().all(-1, keepdim=True)
     logits = _beliefs(model, seen.features)
@@ -159,10 +158,10 @@ def _pose_loss(model: PoseEdge, seen: _Seen, cells: Tensor, present: Tensor) -> 
 
 def _links(model: PoseEdge, places: Tensor, features: Tensor) -> Tensor:
     """Each edge's score for each place of its child and of its parent: [B, E, N, N]."""
-    tree, ends = model.tree, _ends(model.tree.skeleton)
+    tree, ends = model.tree, model.ends
     beliefs = _beliefs(model, features) * tree.pairwise_weights[..., None, None]
     limbs = places[:, ends[:, 0], :, None] - places[:, ends[:, 1], None]
-    offsets = torch.tensor(tree.skeleton.offsets)[:, None, None]
+    offsets = model.offsets[:, None, None]
     dx, dy = (limbs[..., axis, None] - offsets[..., axis] for axis in (0, 1))
     w1, w2, w3, w4 = tree.deformation[:, None, None].unbind(-1)
     in_reach = torch.maximum(dx.abs(), dy.abs()) <= tree.skeleton.radius

@@ -15,23 +15,24 @@ class Optimiser:
     """`kernels` must be channels-last, so that Muon can work on 2-D views of them."""
 
     def __init__(self, kernels: Sequence[Tensor], others: Sequence[Tensor]) -> None:
-        self._kernels, self._others = kernels, others
+        self._kernels, self.parameters = kernels, [*kernels, *others]
         self._matrices = [k.detach().movedim(1, -1).view(len(k), -1) for k in kernels]
         adam = torch.optim.AdamW(others, ADAM_RATE, (0.9, 0.99), weight_decay=0.005)
         self._parts: dict[str, torch.optim.Optimizer] = {"adam": adam}
         if kernels:
             self._parts["muon"] = torch.optim.Muon(self._matrices, MUON_RATE, weight_decay=0.015)
 
-    def step(self, loss: Tensor, pace: float) -> None:
-        """Descends `loss` at `pace` times the full learning rates."""
-        loss.backward()  # type: ignore[no-untyped-call]
+    def step(self, gradients: Sequence[Tensor | None], pace: float) -> None:
+        """Descends the gradients of `parameters` at `pace` times the full learning rates."""
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient
         for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
             assert kernel.grad is not None
             matrix.grad = kernel.grad.movedim(1, -1).reshape(matrix.shape)
         for part in self._parts.values():
             part.param_groups[0]["lr"] = part.defaults["lr"] * pace
             part.step()
-        for parameter in (*self._kernels, *self._others):
+        for parameter in self.parameters:
             parameter.grad = None
 
     def state(self) -> dict[str, Tensor]:

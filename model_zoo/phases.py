@@ -28,6 +28,7 @@ class Phase(abc.ABC):
     rate: float  # relative to the optimiser's own
     bfloat16: bool
     is_compiled: bool = False
+    is_replayable = True
 
     @abc.abstractmethod
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser: ...
@@ -69,7 +70,7 @@ class FromScratch(Phase):
 
     def _normalise(self, model: PoseEdge, sample: Batch) -> None:
         for conv in model.backbone:
-            conv.norm = nn.BatchNorm2d(conv.out_channels)
+            conv.normalise()
 
 
 class FromCheckpoint(FromScratch):
@@ -108,6 +109,8 @@ class OnGrid(Phase):
 
 class Structured(Phase):
     """Fits the tree's weights and parabolas to whole poses, as the paper's SVM does."""
+
+    is_replayable = False
 
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser:
         return Optimiser([], list(model.tree.parameters()))

@@ -30,6 +30,10 @@ class Conv(nn.Conv2d):
             x = self.norm(self._conv_forward(x, self.weight, None))
         return x.relu_() if self.kernel_size[0] > 1 else x
 
+    def normalise(self) -> nn.BatchNorm2d:
+        self.norm = nn.BatchNorm2d(self.out_channels, device=self.weight.device)
+        return self.norm
+
     @torch.no_grad()
     def fold(self) -> None:
         """Merges the normalisation into the weights."""
@@ -48,10 +52,10 @@ class Conv(nn.Conv2d):
         self.weight /= gains[:, None, None, None]
         plain = self._conv_forward(sample, self.weight, None)
         variance, mean = torch.var_mean(plain, (0, 2, 3), correction=0)
-        self.norm = nn.BatchNorm2d(self.out_channels)
-        self.norm.weight.copy_(gains * (variance + self.norm.eps).sqrt())
-        self.norm.bias.copy_(gains * mean + self.bias)
-        self.norm.running_mean, self.norm.running_var = mean, variance
+        norm = self.normalise()
+        norm.weight.copy_(gains * (variance + norm.eps).sqrt())
+        norm.bias.copy_(gains * mean + self.bias)
+        norm.running_mean, norm.running_var = mean, variance
 
 
 class Merge(nn.Module):
@@ -65,6 +69,8 @@ class PoseEdge(ZooNetwork):
     """RGB pixels from 0 to 255 in, pose candidates out. A layer's number is its stride."""
 
     kind = "pose-edge"
+    ends: Tensor  # [E, 2]: each edge's child and parent
+    offsets: Tensor  # [E, K, 2]
 
     def __init__(
         self,
@@ -98,6 +104,10 @@ class PoseEdge(ZooNetwork):
         if refines:  # the tree's weights that the heads have taken in, for further training
             self.register_buffer("gains", torch.ones(3 * len(joints) - 2))
         self.tree = PoseTree(skeleton, joints=joints, threshold=threshold)
+        # The losses need the skeleton on the network's device.
+        ends = [(child, skeleton.parents[child]) for child in skeleton.children]
+        self.register_buffer("ends", torch.tensor(ends), persistent=False)
+        self.register_buffer("offsets", torch.tensor(skeleton.offsets), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         poses: Tensor = self.tree(*self.maps(pixels))

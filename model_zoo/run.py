@@ -1,4 +1,4 @@
-"""The training loop, and the file from which it resumes exactly."""
+"""The training loop, and the file from which it resumes."""
 
 from __future__ import annotations
 
@@ -6,19 +6,22 @@ import itertools
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Protocol, TypeVar
 
+import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from posefab.errors import Failed, Refused
 from posefab.model_zoo.batches import Batch, Batches
 from posefab.model_zoo.checkpoint import read_tensors, refusing_damage, write_tensors
+from posefab.model_zoo.feed import feed, moved
+from posefab.model_zoo.gradients import Gradients, Replayed
 from posefab.model_zoo.optimiser import Optimiser
 
 SAVE_SECONDS = 20
-BATCH = 32
 
 Model = TypeVar("Model", bound=nn.Module, contravariant=True)
 
@@ -31,6 +34,10 @@ class Stage(Protocol[Model]):
 
     @property
     def steps(self) -> int: ...
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether `loss` can be recorded as a CUDA graph."""
 
     def begin(self, model: Model, sample: Batch) -> Optimiser: ...
 
@@ -52,38 +59,44 @@ class Run:
     phases: Sequence[Stage[Any]]
     state: Path
     identity: str
+    batch: int
+    device: str
 
     def finish(self) -> None:
-        """Trains the model, from the saved step if there is one."""
+        """Trains the model, from the saved step if there is one, and leaves it on the CPU."""
         done, saved = self._saved()
+        self.model.to(self.device)
         starts = list(itertools.accumulate((phase.steps for phase in self.phases), initial=0))
         with tqdm(
             total=starts[-1], initial=done, unit="step", mininterval=1, smoothing=0.05
         ) as bar:
             for phase, start in zip(self.phases, starts, strict=False):
                 # A finished phase is passed through too, for the form that it leaves the model in.
-                optimiser = phase.begin(self.model, self.batches.draw(start, BATCH))
+                sample = moved(self.batches.draw(start, self.batch), self.device)
+                optimiser = phase.begin(self.model, sample)
                 if start < done <= start + phase.steps:
                     self._restore(saved, optimiser)
                 bar.set_description(phase.name, refresh=False)
                 self._train(phase, optimiser, start, max(done, start), bar)
                 phase.end(self.model)
+        self.model.cpu()
 
     def _train(
         self, phase: Stage[Any], optimiser: Optimiser, start: int, first: int, bar: tqdm[NoReturn]
     ) -> None:
-        saved_at, values = time.monotonic(), []
-        for step in range(first, start + phase.steps):
-            batch = phase.draw(self.batches, start, step - start, BATCH)
-            loss = phase.loss(self.model, batch)
-            if not loss.isfinite():
-                raise Failed(f"The loss is {loss.item()} at step {step}.", "Check the labels.")
-            optimiser.step(loss, phase.pace(step - start))
-            values.append(loss.item())
-            if time.monotonic() - saved_at >= SAVE_SECONDS or step + 1 == start + phase.steps:
-                self._save(step + 1, optimiser)
-                bar.set_postfix(loss=f"{sum(values) / len(values):.3f}", refresh=False)
-                saved_at, values = time.monotonic(), []
+        steps = range(first - start, phase.steps)
+        drawn = feed(partial(phase.draw, self.batches, start, size=self.batch), steps, self.device)
+        plain = Gradients(partial(phase.loss, self.model), optimiser.parameters)
+        descend = Replayed(plain) if self.device == "cuda" and phase.is_replayable else plain
+        saved_at, losses = time.monotonic(), []
+        for step, batch in zip(steps, drawn, strict=True):
+            loss, gradients = descend(batch)
+            optimiser.step(gradients, phase.pace(step))
+            losses.append(loss.clone())  # to read each would keep a GPU waiting
+            if time.monotonic() - saved_at >= SAVE_SECONDS or step + 1 == phase.steps:
+                bar.set_postfix(loss=f"{_finite_mean(losses, start + step):.3f}", refresh=False)
+                self._save(start + step + 1, optimiser)
+                saved_at, losses = time.monotonic(), []
             bar.update()
 
     def _save(self, done: int, optimiser: Optimiser) -> None:
@@ -111,3 +124,10 @@ class Run:
         with refusing_damage(self.state):
             self.model.load_state_dict(part("model."))
             optimiser.restore(part("optimiser."))
+
+
+def _finite_mean(losses: list[Tensor], step: int) -> float:
+    mean = torch.stack(losses).mean()
+    if not mean.isfinite():
+        raise Failed(f"The loss has become {mean.item()} by step {step}.", "Check the labels.")
+    return mean.item()

@@ -38,7 +38,7 @@ class Kernels(Structured):
         return Optimiser([], [model.tree.deformation.requires_grad_()])
 
     def loss(self, model: PoseEdge, batch: Batch) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(batch.crops.device.type, torch.bfloat16, enabled=self.bfloat16):
             features = model.features(batch.pixels)
         appearance, pairwise = (_planar(head, features.float()) for head in model.heads[:2])
         return structured_loss(model.tree, appearance, pairwise, batch.cells)

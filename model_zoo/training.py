@@ -34,7 +34,8 @@ class Recipe(Settings):
 
     def phases(self, is_fresh: bool) -> list[phases.Phase]:
         first, rate = (phases.FromScratch, 1.0) if is_fresh else (phases.FromCheckpoint, 0.3)
-        compiles = self.steps >= WORTH_COMPILING and shutil.which("g++") is not None
+        can_compile = self.device == "cpu" and shutil.which("g++") is not None
+        compiles = can_compile and self.steps >= WORTH_COMPILING
         return [
             first("float", self.steps, rate, self.bfloat16, compiles),
             phases.OnGrid("narrow weights", math.ceil(self.steps / 50), 0.04, self.bfloat16),

@@ -30,5 +30,13 @@ def vendor(name):
     return _below("POSEFAB_VENDOR_FILES", "vendor", name)
 
 
+def gpu():
+    """The one thing that may be missing in CI too."""
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+
 def tool(name):
     return shutil.which(name) or _missing(f"{name} is not on PATH")

@@ -187,7 +187,7 @@ def _windows(features: Tensor, places: Tensor) -> Tensor:
     """[B, N, WINDOW * WINDOW * C]: the features round each place."""
     padded = functional.pad(features.permute(0, 2, 3, 1), [0, 0] + [WINDOW // 2] * 4)
     batch, height, width, channels = padded.shape
-    corners = (torch.arange(batch)[:, None] * height + places[..., 1]) * width + places[..., 0]
-    steps = torch.arange(WINDOW)
+    pictures, steps = (torch.arange(size, device=places.device) for size in (batch, WINDOW))
+    corners = (pictures[:, None] * height + places[..., 1]) * width + places[..., 0]
     cells = corners[..., None] + (steps[:, None] * width + steps).flatten()
     return padded.reshape(-1, channels).index_select(0, cells.flatten()).view(*corners.shape, -1)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from posefab.compile.maxsum import Skeleton
 from posefab.model_zoo.alexnet.classes import fitting_classes, membership
@@ -24,10 +25,10 @@ WARM_UP = 120
 DECAY_SHARE = 0.6
 
 
-@dataclass(frozen=True)
-class Patches:
+class Patches(NamedTuple):
     crops: Batch
     places: Tensor  # [B, N, 2], in strides
+    classes: Tensor  # [B, J, classes]: those that each joint may have
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,12 @@ class Classifying:
     steps: int
     bfloat16: bool
     name: str = "patches"
+    is_replayable = True
 
     def begin(self, model: PatchClassifier, sample: Batch) -> Optimiser:
         convolutions = model.trunk.convolutions
         for conv in convolutions:
-            conv.norm = nn.BatchNorm2d(conv.out_channels)
+            conv.normalise()
         kernels = [*(conv.weight for conv in convolutions[1:]), model.fc6.weight, model.fc7.weight]
         taken = set(kernels)
         return Optimiser(kernels, [p for p in model.parameters() if p not in taken])
@@ -56,13 +58,13 @@ class Classifying:
 
     def draw(self, batches: Batches, start: int, step: int, size: int) -> Patches:
         crops = batches.draw(start + step, size, STRENGTH, slim=True)
-        return Patches(crops, _places(crops, np.random.default_rng([batches.seed, step, 1])))
+        places = _places(crops, np.random.default_rng([batches.seed, step, 1]))
+        return Patches(crops, places, fitting_classes(crops.cells, self.skeleton, self._table))
 
     def loss(self, model: PatchClassifier, batch: Patches) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(batch.places.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits = model(batch.crops.pixels, batch.places)
-        classes = fitting_classes(batch.crops.cells, self.skeleton, self._table)
-        return cross_entropy(logits.float(), batch.places, _in_strides(batch.crops), classes)
+        return cross_entropy(logits.float(), batch.places, _in_strides(batch.crops), batch.classes)
 
     @cached_property
     def _table(self) -> Tensor:
@@ -85,7 +87,7 @@ def _in_strides(crops: Batch) -> Tensor:
 
 def _places(crops: Batch, rng: np.random.Generator) -> Tensor:
     """Patches on and near each joint, and anywhere. One that would miss the crop goes anywhere."""
-    joints, side = _in_strides(crops).numpy(), np.array(crops.pixels.shape[:1:-1]) // STRIDE
+    joints, side = _in_strides(crops).numpy(), np.array(crops.crops.shape[2:0:-1]) // STRIDE
     near = np.hstack([rng.normal(0, scatter, joints.shape) + joints for scatter in SCATTER]).round()
     places = rng.integers(side, size=(len(joints), near.shape[1] + ANYWHERE, 2))
     is_inside = ((near >= 0) & (near < side)).all(-1)

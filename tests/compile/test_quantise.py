@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import product
 from math import floor
 
+import needs
 import numpy as np
 import pytest
 import torch
@@ -176,8 +177,8 @@ def test_a_callers_low_precision_settings_change_no_bit():
         np.testing.assert_equal(Reference(graph).trace(inputs), wanted)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-def test_cuda_gives_the_bits_of_the_cpu():
+def test_a_gpu_gives_the_bits_of_the_cpu():
+    needs.gpu()
     graph = mixed_graph()
     inputs = frames(input_packet(graph))
     np.testing.assert_equal(Reference(graph, "cuda").trace(inputs), Reference(graph).trace(inputs))

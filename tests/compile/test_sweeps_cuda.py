@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import needs
 import numpy as np
 import pytest
 import torch
@@ -15,7 +16,6 @@ from posefab.compile import maxsum, reference, sweeps
 from posefab.compile.packets import input_packet
 from posefab.compile.reference import Reference
 
-on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 with_triton = pytest.mark.skipif(sys.platform != "linux", reason="Triton is for Linux")
 
 
@@ -85,8 +85,8 @@ def test_the_triton_kernels_without_a_gpu(check, tmp_path):
     subprocess.run([sys.executable, __file__, check], env=os.environ | settings, check=True)
 
 
-@on_gpu
 def test_the_triton_kernels_on_a_gpu():
+    needs.gpu()
     check_against_plain("cuda")
 
 
@@ -109,9 +109,9 @@ def assert_gives_the_bits_of_the_cpu(graph, device):
             np.testing.assert_array_equal(got, wanted[output.node][n])
 
 
-@on_gpu
 @pytest.mark.parametrize("seed", range(8))
 def test_a_gpu_gives_the_bits_of_the_cpu_even_with_tf32(seed, monkeypatch):
+    needs.gpu()
     monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     graph = mixed_graph(seed)

@@ -92,8 +92,8 @@ def test_onnxruntime_runs_the_full_one_as_pytorch_does(full, pixels, tmp_path):
     np.testing.assert_allclose(poses[0, 0], full(pixels)[0, 0], atol=1e-2)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 def test_the_full_one_runs_on_a_gpu(full, pixels, tmp_path):
+    needs.gpu()
     on_gpu = load_model("pose-alexnet-full").cuda()(pixels.cuda()).cpu()
     torch.testing.assert_close(on_gpu[0, 0, 0], full(pixels)[0, 0, 0], atol=0.5, rtol=0)
     np.save(tmp_path / "pixels.npy", pixels.numpy())

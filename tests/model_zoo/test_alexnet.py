@@ -11,7 +11,7 @@ from commands import posefab
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
-from posefab.model_zoo import course, run
+from posefab.model_zoo import course
 from posefab.model_zoo.alexnet import svm
 from posefab.model_zoo.alexnet.classes import BODY, count_classes, fitting_classes, membership
 from posefab.model_zoo.alexnet.network import PATCH, STRIDE, PatchClassifier, PoseAlexNet, sizes
@@ -115,14 +115,13 @@ def test_the_svm_trusts_the_joint_that_tells_people_from_background():
 
 @pytest.fixture
 def train(coco_file, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "BATCH", 4)
     monkeypatch.setattr(course, "CALIBRATION_CROPS", 2)
     monkeypatch.setattr(svm, "DRAWS", 2)
     (tmp_path / "empty").mkdir()
     noise = np.random.default_rng(0).integers(0, 256, (90, 120, 3), np.uint8)
     cv2.imwrite(str(tmp_path / "empty/noise.png"), noise)
     monkeypatch.chdir(tmp_path)
-    command = "train", coco_file, "-o", "a.safetensors", "--network"
+    command = "train", coco_file, "-o", "a.safetensors", "--batch", "4", "--network"
     return lambda options, status=0: posefab(*command, *options.split(), status=status)
 
 

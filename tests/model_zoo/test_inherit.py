@@ -16,8 +16,7 @@ def test_heads_follow_the_labels_and_a_limb_may_point_the_other_way():
     pictures, joints = map(np.array, zip(*map(still, range(24)), strict=True))
     wrist, elbow = joints[:, 11], joints[:, 10]
     labels = np.stack([wrist, elbow, np.full_like(wrist, 2)], 1)  # the third is in a corner
-    pixels = torch.tensor(pictures).permute(0, 3, 1, 2).float()
-    sample = Batch(pixels, torch.tensor((labels + 0.5) / STRIDE - 0.5).float())
+    sample = Batch(torch.tensor(pictures), torch.tensor((labels + 0.5) / STRIDE - 0.5).float())
     assert matching_joints(start, sample) == {0: 11, 1: 10}
 
     edge = start.tree.skeleton.children.index(11)
@@ -25,6 +24,7 @@ def test_heads_follow_the_labels_and_a_limb_may_point_the_other_way():
     reversed_ = tuple((-dx, -dy) for dx, dy in theirs[::-1])
     model = PoseEdge(Skeleton((-1, 0, 1), (reversed_, reversed_), 3), ("a", "b", "c"))
     inherit(model, start, sample)
+    pixels = sample.pixels
     (appearance, pairwise, shifts), trained = model.maps(pixels[:1]), start.maps(pixels[:1])
     torch.testing.assert_close(appearance[:, :2], trained[0][:, [11, 10]])
     torch.testing.assert_close(shifts[:, :4], trained[2][:, [22, 23, 20, 21]])

@@ -1,6 +1,7 @@
 """Short runs of the real recipe, on rendered pictures with a skeleton of their own."""
 
 import copy
+import functools
 import json
 
 import cv2
@@ -12,7 +13,7 @@ from posefab.compile.fixed import quantise_weights
 from posefab.compile.maxsum import best_poses
 from posefab.compile.widths import Widths
 from posefab.errors import Refused
-from posefab.flow.train import train
+from posefab.flow import train as training
 from posefab.model_zoo import course, losses, phases, run
 from posefab.model_zoo.batches import Batch, Batches
 from posefab.model_zoo.checkpoint import load_checkpoint
@@ -22,12 +23,12 @@ from posefab.model_zoo.models import load_model
 from posefab.model_zoo.people import Body, Person
 
 STEPS = 4
+train = functools.partial(training.train, batch=4)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _small():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run, "BATCH", 4)
         patch.setattr(run, "SAVE_SECONDS", 0)
         patch.setattr(course, "CALIBRATION_CROPS", 2)
         yield
@@ -113,13 +114,14 @@ def test_the_shipped_backbone_learns_new_joints(coco_file, tmp_path):
 
 def test_putting_normalisation_back_and_folding_it_keep_the_function():
     model = load_model("pose-edge")
-    pixels = 255 * torch.rand(4, 3, 64, 64, generator=torch.manual_seed(0))
+    sample = Batch(torch.randint(256, (4, 64, 64, 3), generator=torch.manual_seed(0)), None)
+    pixels = sample.pixels
     expected, tuned = (
         model.features(pixels),
         copy.deepcopy(model).to(memory_format=torch.channels_last),
     )
     phase = phases.FromCheckpoint("float", 1, 1, False)
-    phase.begin(tuned, Batch(pixels, None))
+    phase.begin(tuned, sample)
     torch.testing.assert_close(tuned.eval().features(pixels), expected, atol=2e-3, rtol=0)
     phase.end(tuned)
     torch.testing.assert_close(tuned.features(pixels), expected, atol=2e-3, rtol=0)
@@ -179,6 +181,8 @@ def test_nothing_is_overwritten_or_started_on_bad_arguments(coco_file, checkpoin
         (checkpoint, {}, "pass --force"),
         (tmp_path / "model.pt", {}, r"ends in \.safetensors"),
         (new, {"steps": 0}, "at least one step"),
+        (new, {"batch": 1}, "Give 2 to 2048"),
+        (new, {"device": "pynq"}, "cpu or cuda"),
         (new, {"negatives": [tmp_path]}, "not a folder with pictures"),
         (new, {"start": "pose-huge"}, "is not a model"),
     ]:
