@@ -63,9 +63,8 @@ def _modules(name: str, modules: tuple[str, ...], needed_for: str, package: str)
 
 def _virtual_board() -> Finding:
     refusal = why_unavailable()
-    detail = refusal.cause if refusal else "installed"
+    detail, remedy = (refusal.cause, refusal.remedy) if refusal else ("installed", "")
     needed_for = "--device virtual, and the virtual board in verify"
-    remedy = "Run: pip install 'posefab[virtual]'"
     return _finding("posefab[virtual]", not refusal, detail, needed_for, remedy)
 
 
