@@ -1,6 +1,7 @@
-# Shared by board-stack, pynq4 and arm. Each keeps its environment in .scratch/ for the next time.
+# Shared by release, board-stack, pynq4 and arm. The last three keep their environments in .scratch/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+checkout=$PWD
 stack=$PWD/.scratch/$(basename "$0")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -60,6 +61,35 @@ numpy.testing.assert_equal(*(dict(numpy.load(name)) for name in sys.argv[1:]))
 PYTHON
     "$stack/bin/posefab" bench "$bundle" --device virtual
 }
+
+# Count a drawn swimmer's strokes and track a drawn walker, and hold the figures to their truth.
+# Usage: follow_athletes POSEFAB DEVICE SWIMMER-MODEL LEG-MODEL
+follow_athletes() (
+    local python=$checkout/.venv/bin/python
+    cd "$(mktemp -d -p "$work")" && mkdir frames
+    PYTHONPATH=$checkout/tests "$python" - <<'PYTHON'
+import cv2, walkers
+from posefab.model_zoo.swimmers import Clip
+clip = Clip(1_000_000, seconds=6)
+for index in range(0, len(clip), 5):  # few frames, as a simulation takes seconds for each
+    cv2.imwrite(f"frames/{index:03}.png", clip.frame(index)[..., ::-1])
+walkers.save("walker.mp4", walkers.film([walkers.Walker(60, 90, cadence=160)], 75))
+PYTHON
+    "$1" strokes frames --fps 10 --model "$3" --device "$2" -o report.html -o strokes.json
+    "$1" track walker.mp4 --box 42,45,36,90 --model "$4" --device "$2" -o legs.jsonl \
+        --render legs.mp4 --json | tee track.json
+    "$python" - <<'PYTHON'
+import json
+from numpy.testing import assert_allclose
+from posefab.model_zoo.swimmers import Clip
+strokes, track = (json.load(open(f"{name}.json")) for name in ("strokes", "track"))
+clip = Clip(1_000_000, seconds=6)
+for figure in ("cycles_per_minute", "kicks_per_minute"):
+    assert_allclose(strokes[figure], getattr(clip, figure), rtol=0.03)
+assert {name for name, found in strokes["key_frames"].items() if found} == set(clip.key_frames)
+assert_allclose(track["players"][0]["cadence"], 160, rtol=0.05)
+PYTHON
+)
 
 # From another folder, so that only the wheel can be imported.
 run_tests() {
