@@ -20,6 +20,7 @@ from tempfile import TemporaryDirectory
 
 from posefab.bench.speed import ROWS, run_rows
 from posefab.bench.speed.trial import Trial
+from posefab.errors import PosefabError
 
 
 def modules() -> list[str]:
@@ -30,9 +31,7 @@ def modules() -> list[str]:
 
 def main(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in modules():
-        sys.argv[1:] = arguments[1:]
-        runpy.run_module(f"posefab.bench.{arguments[0]}", run_name="__main__", alter_sys=True)
-        return 0
+        return _run_module(arguments[0], arguments[1:])
     given = _parse(arguments)
     _limit_threads(given.threads, pin=not given.processor_time)
     with TemporaryDirectory() as folder:
@@ -40,6 +39,16 @@ def main(arguments: Sequence[str]) -> int:
         report = run_rows(given.rows or list(ROWS), trial)
     print(json.dumps(report.record()) if given.json else report)
     return report.status
+
+
+def _run_module(name: str, arguments: Sequence[str]) -> int:
+    sys.argv[1:] = arguments
+    try:
+        runpy.run_module(f"posefab.bench.{name}", run_name="__main__", alter_sys=True)
+    except PosefabError as error:
+        print(f"posefab: {error}", file=sys.stderr)
+        return error.status
+    return 0
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
