@@ -27,7 +27,7 @@ def figure(
     legs: tuple[Array, Array],
     pelvis: Array | complex = 0,
     lean: Array | float = 0.0,
-    width: float = 0.02,
+    width: Array | float = 0.02,
 ) -> Array:
     """Joints as complex numbers, from the angle of each bone [T, 2] in the picture."""
     up = -1j * np.exp(1j * lean)
@@ -59,7 +59,7 @@ def cycling(angle: Array, rng: Random) -> Array:
 
 
 def skipping(angle: Array, rng: Random) -> Array:
-    own, width = angle + TOGETHER, rng.choice([0.2, 1.0])
+    own, width = angle + TOGETHER, float(rng.choice([0.2, 1.0]))
     bend, out = 0.12 * (1 + np.cos(own)), SIDE if width == 1 else 1
     arms = DOWN - out * (0.3 + 0.1 * np.sin(own)), DOWN - out * (1 + 0.3 * np.sin(own))
     bounce = 1j * rng.uniform(0.025, 0.07) * np.cos(angle)
@@ -89,7 +89,8 @@ def curls(angle: Array, rng: Random) -> Array:
 def waving(angle: Array, rng: Random) -> Array:
     """One arm only."""
     arm = np.hstack([np.full_like(angle, DOWN), -0.6 + rng.uniform(0.3, 0.6) * np.sin(angle)])
-    return figure((arm, arm), (DOWN + TOGETHER, DOWN + TOGETHER), width=rng.choice([0.3, 1]))
+    width = float(rng.choice([0.3, 1]))
+    return figure((arm, arm), (DOWN + TOGETHER, DOWN + TOGETHER), width=width)
 
 
 def butterfly(angle: Array, rng: Random) -> Array:
@@ -159,7 +160,7 @@ def cyclic(name: str, seed: int, cycles: float = 8, fps: float = 25) -> tuple[Ar
 def fidgeting(seed: int, seconds: float = 10, fps: float = 25) -> Array:
     """Somebody who moves, much or little and in few or many ways, but not in cycles."""
     rng, times = np.random.default_rng(seed), np.arange(round(seconds * fps)) / fps
-    ways = rng.integers(1, 7)
+    ways = int(rng.integers(1, 7))
     mix = rng.normal(size=(ways, 10)) * rng.uniform(0, 0.6) / np.sqrt(ways)
     a, b, c, d, e = np.split(wander(rng, times, rng.uniform(0.3, 2), ways) @ mix, 5, axis=1)
     arms, legs = (DOWN + a, DOWN + a + b), (DOWN + c / 3, DOWN + d / 3)

@@ -1,25 +1,27 @@
 """label-grid's joints on KTH's footballers, and its speed on one core against OpenCV's HOG.
 
-    python -m posefab.bench.label_grid [kth] [others] [speed] [--kth-model FILE]
+    python -m posefab.bench.label_grid [kth] [others] [speed] [--kth-model FILE] [--install]
 
 `kth` trains on KTH's train.json, unless it is given that checkpoint. `others` scores the shipped
-label-grid and pose-edge on the same test windows.
+label-grid and pose-edge on the same test windows. For `speed`, `--install` makes the peer's
+environment in .peers.
 """
 
 from __future__ import annotations
 
 import argparse
-import time
-import timeit
+import json
+import subprocess
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import cv2
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 
+from posefab.bench import peers
+from posefab.bench.peers.with_hog import milliseconds
 from posefab.bench.targets import Figure, report
 from posefab.flow.evaluate import evaluate
 from posefab.flow.evaluate_legs import LegEvaluation
@@ -37,11 +39,12 @@ from posefab.model_zoo.label_grid.players import (
     windows,
 )
 from posefab.model_zoo.label_grid.walkers import walkers
-from posefab.runtime.label_grid import LEVELS, REGION, REGION_SCALES, cell_of, pyramid
+from posefab.runtime.label_grid import REGION, REGION_SCALES, cell_of, pyramid
 from posefab.runtime.legs import DeviceLegs, check_tracks
 from posefab.runtime.stream import Array
 
 TEAM = 22
+_COUNTS = (1, TEAM)
 _PEER_WINDOWS = 1500  # enough for the peer's trees to reach their depth
 
 
@@ -78,71 +81,45 @@ def _errors(title: str, model: str | Path, most: float = np.inf) -> Iterator[Fig
         yield Figure(f"{title}: {name}", error, "measured")
 
 
-class Peer:
-    """OpenCV's HOG on the same pyramid, and scikit-learn's forests of the same size.
-
-    Its splits read one feature, which spares it the differences.
-    """
-
-    def __init__(self, pictures: Array, joints: Array) -> None:
-        self.hogs = [
-            cv2.HOGDescriptor(size, (16, 16), (8, 8), (8, 8), 9) for size in LEVELS.values()
-        ]
-        features = self.features(pictures)
-        self.forests = [
-            RandomForestClassifier(TREES, max_depth=DEPTH, max_features=2, random_state=0).fit(
-                features, classes
-            )
-            for classes in cell_of(joints).T
-        ]
-
-    def features(self, pictures: Array) -> Array:
-        levels = zip(self.hogs, pyramid(pictures).values(), strict=True)
-        return np.hstack([[hog.compute(picture) for picture in level] for hog, level in levels])
-
-    def predict(self, pictures: Array) -> Any:
-        features = self.features(pictures)
-        return [forest.predict(features) for forest in self.forests]
-
-    def leaves(self, pictures: Array) -> Any:
-        """The least that it could do: no checks, no job queue and no votes."""
-        features = self.features(pictures)
-        return [tree.tree_.apply(features) for forest in self.forests for tree in forest]
-
-
-def speed() -> Iterator[Figure]:
+def speed(environments: Path, install: bool) -> Iterator[Figure]:
+    python = peers.python("hog", environments, install)
     cv2.setNumThreads(1)
     players = list(walkers(_PEER_WINDOWS, [], np.random.default_rng(0)))
     pictures, joints = windows(players, [View()] * len(players))
     regions = np.stack([grey(player.window(View(), REGION)) for player in players[:TEAM]])
     regions = regions[..., None].repeat(REGION_SCALES, axis=3)
-    peer = Peer(pictures, joints)
     with open_running("label-grid", "cpu", check_tracks) as running:
         legs = DeviceLegs(running.bundle.manifest, running.device)
-        for count in (1, TEAM):
-            ours = _milliseconds(legs.joints, pictures[:count])
+        for count, times in zip(_COUNTS, _peer_times(python, pictures, joints), strict=True):
+            ours = milliseconds(partial(legs.joints, pictures[:count]))
             yield Figure(f"batch of {count}: posefab, ms", ours, "measured")
-            for name, call in (("predict", peer.predict), ("bare trees", peer.leaves)):
-                theirs = _milliseconds(call, pictures[:count])
+            for name, theirs in times.items():
                 yield Figure(f"batch of {count}: peer with {name}, ms", theirs, "measured")
                 yield Figure("  times as fast as that", theirs / ours, "measured", least=2)
-        both = ours + _milliseconds(legs.detect, regions)
+        both = ours + milliseconds(partial(legs.detect, regions))
         yield Figure(f"both passes for {TEAM} players, ms", both, "measured", most=20)
 
 
-def _milliseconds(call: Callable[[Array], object], pictures: Array) -> float:
-    """Processor time: the median of 9 runs of 10 calls."""
-    call(pictures)
-    runs = timeit.repeat(lambda: call(pictures), timer=time.process_time, number=10, repeat=9)
-    return 100 * float(np.median(runs))
+def _peer_times(python: Path, pictures: Array, joints: Array) -> list[dict[str, float]]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "windows.npz"
+        np.savez(path, *pyramid(pictures).values(), cell_of(joints))
+        command = python, peers.script("hog"), path, TREES, DEPTH, *_COUNTS
+        lines = subprocess.check_output([*map(str, command)], text=True).splitlines()
+    return [json.loads(line) for line in lines]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=("kth", "others", "speed"))
     parser.add_argument("--kth-model", type=Path)
+    parser.add_argument("--install", action="store_true")
     given, met = parser.parse_args(), True
-    cases = {"kth": lambda: kth(given.kth_model), "others": others, "speed": speed}
+    cases: dict[str, Callable[[], Iterator[Figure]]] = {
+        "kth": lambda: kth(given.kth_model),
+        "others": others,
+        "speed": lambda: speed(Path(".peers"), given.install),
+    }
     for name in given.cases:
         met &= report(name, cases[name]())
     return 0 if met else 1

@@ -42,6 +42,10 @@ _BOOT_VALUES = {
 _ABSENT = object()
 
 
+class _Buffer(PynqBuffer):  # type: ignore[misc]
+    device: Any = None  # pynq sets this, and in NumPy 2 an array's own is read-only
+
+
 class VirtualDevice(pynq.Device):  # type: ignore[misc]
     """Clock registers, memory and, once an overlay is loaded, a DMA with the core behind it."""
 
@@ -91,7 +95,7 @@ class VirtualDevice(pynq.Device):  # type: ignore[misc]
         if self._faults.largest_buffer is not None and size > self._faults.largest_buffer:
             raise RuntimeError(f"The virtual board has no room for {size} bytes.")
         block = self._memory.allocate(size)
-        return PynqBuffer(
+        return _Buffer(
             shape, dtype, buffer=block.cached, device=self, device_address=block.address, bo=block
         )
 

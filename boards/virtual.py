@@ -5,11 +5,8 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import numpy as np
 
 from posefab.boards.design import BlockDesign
 from posefab.boards.dma_model import Fault, Faults, Simulator
@@ -21,17 +18,13 @@ __all__ = ["Fault", "Faults", "Simulator", "virtual_board", "why_unavailable"]
 
 def why_unavailable() -> Refused | None:
     """pynq can be installed and still not import, as with pycparser 3."""
-    # Named alone, `virtual` makes pip replace packages that the compiler needs.
-    extras = "compile,virtual" if find_spec("onnx") else "virtual"
-    remedy = f"Run: pip install 'posefab[{extras}]'"
+    remedy = "Run: pip install 'posefab[virtual]'"
     try:
         importlib.import_module("posefab.boards.pynq_device")
     except ImportError as error:
         return Refused(
             f"The virtual board needs the pynq package, which does not import: {error}.", remedy
         )
-    if not np.__version__.startswith("1."):
-        return Refused(f"pynq needs NumPy 1 for the virtual board, not {np.__version__}.", remedy)
     return None
 
 

@@ -33,7 +33,7 @@ def undominated(usage: Array, penalties: Array) -> Array:
     rows = np.column_stack([usage, penalties])
     _, distinct = np.unique(rows, axis=0, return_index=True)
     covers = (rows[distinct, None] <= rows[None, distinct]).all(axis=2)
-    return np.sort(distinct[covers.sum(axis=0) == 1])
+    return np.asarray(np.sort(distinct[covers.sum(axis=0) == 1]))
 
 
 def may_fit(groups: Sequence[Group], budget: Array) -> bool:

@@ -22,7 +22,7 @@ def transform(x: Tensor, cost_x: Tensor, cost_y: Tensor, border: int) -> Tensor:
 
 def sweep(x: Tensor, costs: Tensor, border: tuple[int, int]) -> Tensor:
     """The most that x less a cost [C, rows, columns] reaches in each window."""
-    result: Tensor = _Sweep.apply(x.contiguous(), costs.contiguous(), border)  # type: ignore[no-untyped-call]
+    result: Tensor = _Sweep.apply(x.contiguous(), costs.contiguous(), border)
     return result
 
 

@@ -103,7 +103,7 @@ class Batches:
                 yield self._nobody(linear, rng)
                 continue
             group = self.groups[bisect.bisect(bounds, total * rng.random())]
-            picture, joints = self._cutout(group[rng.integers(len(group))], REACH)
+            picture, joints = self._cutout(group[int(rng.integers(len(group)))], REACH)
             turned = joints @ linear.T
             low, high = np.fmin.reduce(turned), np.fmax.reduce(turned)
             if cv2.determinant(linear) < 0:
@@ -112,7 +112,7 @@ class Batches:
             yield _View(picture, linear, (low + high) / 2, turned, width >= height)
 
     def _nobody(self, linear: Points, rng: np.random.Generator) -> _View:
-        picture = self._background(self.empty[rng.integers(len(self.empty))], EMPTY_SIDE)
+        picture = self._background(self.empty[int(rng.integers(len(self.empty)))], EMPTY_SIDE)
         if rng.random() < NOISE_SHARE:  # a covered lens or a broken link
             picture = rng.integers(0, rng.integers(16, 257), (CROP, CROP, 3), np.uint8)
         middle = linear @ (rng.random(2) * picture.shape[1::-1])

@@ -23,7 +23,7 @@ SCATTERED = 2
 RIVALS = 12
 OUT_OF_REACH = 8.0  # a limb's cost where the tree would rule it out
 SHIFT_REACH = 3.0  # cells
-PAIRWISE_SHARE, POSE_SHARE, SHIFT_SHARE = 0.3, 1.0, 0.6
+PAIRWISE_SHARE, POSE_SHARE, SHIFT_SHARE = 0.3, 1.0, 1.0
 NEAR = ((0, 0), (1, 1), (-1, 1), (1, -1), (-1, -1))
 
 

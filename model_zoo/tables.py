@@ -34,7 +34,7 @@ class Kernels(Structured):
     """Fits the tree's kernels to whole poses. All other weights stay as they are."""
 
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser:
-        model.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore
+        model.requires_grad_(False).to(memory_format=torch.channels_last)
         return Optimiser([], [model.tree.deformation.requires_grad_()])
 
     def loss(self, model: PoseEdge, batch: Batch) -> Tensor:

@@ -73,7 +73,7 @@ def _first_model(batches: Batches, start: PoseEdge | None) -> PoseEdge:
         model = _fresh(batches)
         if start:
             inherit(model, _continued(start), batches.draw(0, 64, 0.3))
-    return model.to(memory_format=torch.channels_last)  # type: ignore
+    return model.to(memory_format=torch.channels_last)
 
 
 def _continued(start: PoseEdge) -> PoseEdge:

@@ -60,7 +60,7 @@ def test_without_pynq_verify_checks_the_rest_and_says_so(monkeypatch, tmp_path):
     posefab("compile", f"{model}:net", *options, "-o", tmp_path / "b")
     monkeypatch.setitem(sys.modules, "posefab.boards.pynq_device", None)
     result = posefab("verify", tmp_path / "b", "--json").json
-    assert result["passed"] and "[compile,virtual]" in result["skipped"]
+    assert result["passed"] and "posefab[virtual]" in result["skipped"]
     assert "virtual board" not in [check["name"] for check in result["checks"]]
     running = "run", tmp_path / "b", tmp_path / "x.npy", "-o", tmp_path / "y.npz"
-    assert "[compile,virtual]" in posefab(*running, "--device", "virtual", status=2).err
+    assert "posefab[virtual]" in posefab(*running, "--device", "virtual", status=2).err

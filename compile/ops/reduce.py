@@ -37,7 +37,9 @@ def _read_reduce(node: OnnxNode) -> Map:
         return source
     places = places_of(node, source)
     axes = tuple(axes or range(places.ndim))
-    firsts = np.asarray(places.min(axis=axes, keepdims=bool(node.attribute("keepdims", 1))))
+    firsts = places.min(axes, keepdims=True)
+    if not node.attribute("keepdims", 1):
+        firsts = firsts.squeeze(axes)
     groups = np.moveaxis(places, axes, range(-len(axes), 0)).reshape(firsts.size, -1)
     over = _whole_axes(np.sort(groups), node.batch, source.shape)
     if over is None and node.op_type in ("ReduceMean", "ReduceSum") and firsts.ndim == 4:

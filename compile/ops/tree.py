@@ -192,7 +192,7 @@ def _skeleton(node: OnnxNode, joints: int, types: int) -> Skeleton:
     parents, flat = node.attribute("parents", ()), node.attribute("offsets", ())
     if len(parents) != joints or len(flat) != (joints - 1) * types * 2:
         raise Unsupported("its parents and offsets do not match its maps")
-    edges = np.reshape(flat, (joints - 1, types, 2)).tolist()
+    edges = np.array(flat, int).reshape(joints - 1, types, 2).tolist()
     offsets = tuple(tuple((dx, dy) for dx, dy in edge) for edge in edges)
     radius, pairing = node.attribute("radius", 0), node.require("pairing", "tied", "cartesian")
     try:

@@ -271,7 +271,7 @@ def _strip(side: int) -> int:
 
 
 @inlined
-def _start(ring: Array, line: int) -> int:
+def _start(ring: Array, line: int) -> Any:
     return (line & (len(ring) - 1)) * ring.shape[1]
 
 

@@ -64,7 +64,7 @@ class MaximumKernel(WindowKernel):
 @builds(MaxPool, MaxConv)
 def _offer(node: Node, op: MaxPool | MaxConv, graph: Graph) -> Iterator[MaximumKernel]:
     channels, sources = node.shape.channels, graph.sources(node)
-    costs, lift, shift = np.zeros(1, int), 0, 0
+    costs, lift, shift = np.zeros((1, 1), int), 0, 0
     if isinstance(op, MaxConv):
         costs = op.costs.reshape(channels, -1)
         lift, shift = op.lift, op.shift

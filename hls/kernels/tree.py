@@ -85,7 +85,7 @@ class TreeKernel(HlsKernel):
             + Resources(lut=mux_luts(heads.outputs, source.numbers.bits) * op.selects)
         )
         # Each cost of a kernel is subtracted, compared and selected.
-        size, cost_bits = op.kernels.shape[1], table_bits(op.kernels)
+        size, cost_bits = len(op.kernels[0]), table_bits(op.kernels)
         taps = Resources(lut=3 * wide, ff=3 * wide + cost_bits) * size
         choosing = mux_luts(size, cost_bits) if op.tables else 2 * mux_luts(self.side, wide)
         sums = Resources(lut=16 * wide + choosing, ff=16 * wide) + self._moves()

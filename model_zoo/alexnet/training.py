@@ -66,7 +66,7 @@ def train(
         torch.manual_seed(recipe.seed)
         classifier = PatchClassifier(skeleton, recipe.width)
         model = PoseAlexNet(skeleton, body.joints, width=recipe.width)
-    classifier.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    classifier.to(memory_format=torch.channels_last)
     course.run(classifier, [Classifying(skeleton, recipe.steps, recipe.bfloat16)])
     model.adopt(classifier)
     fit_tree(model, course.batches)

@@ -60,7 +60,7 @@ class Pool:
         )
 
     def _seen(self, paint_colour: ArrayLike, haze: float) -> Floats:
-        return np.asarray((1 - haze) * self.tint * paint_colour + haze * self.water)
+        return np.asarray((1 - haze) * self.tint * np.asarray(paint_colour) + haze * self.water)
 
     def _walls(self) -> Iterator[Floats]:
         between, water, far, floor = self._rng.uniform, self.water, self._far, self._floor

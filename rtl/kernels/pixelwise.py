@@ -210,7 +210,7 @@ class PickKernel(_Pixelwise):
         return tree_levels(self.op.among.shape[1])
 
     def lane_luts(self) -> float:
-        return 2 * (self.op.among.shape[1] - 1) * self.node.numbers.bits
+        return 2 * (len(self.op.among[0]) - 1) * self.node.numbers.bits
 
     def compute(self, c: Circuit, lanes: Lanes, places: Placements) -> Lanes:
         return [[c.reduced([lanes[0][i] for i in row], larger) for row in self.op.among.tolist()]]

@@ -56,7 +56,7 @@ class Motion:
     @property
     def is_rigid(self) -> bool:
         """A network's errors on a picture that sways repeat as well as any stroke."""
-        checked = [] if self.rigid is None else self.rigid[np.isfinite(self.rigid)]
+        checked = np.empty(0) if self.rigid is None else self.rigid[np.isfinite(self.rigid)]
         return len(checked) > 0 and float(np.mean(checked)) > 0.6
 
     @cached_property

@@ -61,13 +61,3 @@ def test_a_pynq_that_does_not_import_counts_as_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "pynq.lib", None)
     virtual = findings()["posefab[virtual]"]
     assert not virtual.found and "pynq.lib" in virtual.detail
-
-
-def test_numpy_2_rules_out_pynq_and_the_remedy_keeps_the_compiler(monkeypatch):
-    assert findings()["posefab[virtual]"].found
-    monkeypatch.setattr("numpy.__version__", "2.4.6")
-    virtual = findings()["posefab[virtual]"]
-    assert not virtual.found and "not 2.4.6" in virtual.detail
-    assert "'posefab[compile,virtual]'" in virtual.remedy
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "'posefab[virtual]'" in findings()["posefab[virtual]"].remedy
