@@ -17,8 +17,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import cv2
@@ -40,11 +41,13 @@ from posefab.runtime.video import USUAL_FPS
 from posefab.runtime.writers import JsonlWriter, writing
 
 Row = dict[str, str]
+Labels = list[dict[str, Box]]  # each frame's people
 
 DATA = Path(os.environ.get("POSEFAB_DATA", "../shared/data"))
 PAPER_JOINTS, PAPER_PELVIS = 14.7, 5.9  # window pixels
 RUN, NEAR, KEPT = 40, 0.2, 0.85  # frames; a share of the height; a share of the frames
 DEVELOPMENT = 200  # settings were chosen on the PETS frames before this one
+PETS_SIZE = 768, 576
 TEAM, RATE = 22, 29
 
 # The people in the first frame of the match, model-labelled.
@@ -133,32 +136,69 @@ def _tud_box(row: Row) -> Box:
     return Box(min(x1, x2), min(y1, y2), abs(x2 - x1), abs(y2 - y1))
 
 
+class _Run(NamedTuple):
+    """`boxed` are tracked through `frames`, and the first `scored` of them are counted."""
+
+    frames: range
+    boxed: list[str]
+    scored: int
+
+
 def pets(legs: Legs, first: int = DEVELOPMENT, last: int | None = None) -> bool:
-    """Runs of 40 frames end to end, of everybody who is in all 40, hidden at the start or not."""
-    labels = _pets_boxes()[:last]
-    video = open_source(DATA / "pets09_s2l1" / "vtest.avi")
-    frames = islice(video, first, None)
-    outcomes: dict[str, Counter[str]] = {"together": Counter(), "alone": Counter()}
-    for start in range(first, len(labels) - RUN + 1, RUN):
-        run = labels[start : start + RUN]
-        people = [person for person in run[0] if all(person in boxes for boxes in run)]
-        groups = [("together", people), *(("alone", [person]) for person in people)]
-        trackers = [Tracker(legs, [run[0][person] for person in group]) for _, group in groups]
-        for boxes, frame in zip(run, frames, strict=False):
-            for (mode, group), tracker in zip(groups, trackers, strict=True):
-                found = {player.id: player for player in tracker(frame.data, frame.time or 0.0)}
-                outcomes[mode].update(_outcome(found.get(n), boxes[p]) for n, p in enumerate(group))
-    kept = []
-    for mode, counts in outcomes.items():
-        shares = {name: count / counts.total() for name, count in sorted(counts.items())}
-        kept.append(sum(share for name, share in shares.items() if name.startswith("near")))
-        parts = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
-        runs = f"frames from {first}, {counts.total() // RUN} runs"
-        print(f"PETS, {runs}, {mode}: {kept[-1]:.1%} near, of {KEPT:.0%} wanted ({parts})")
+    """Short and long runs, with everybody in view boxed and with one person at a time."""
+    labels, kept = _pets_boxes()[:last], []
+    for length, together in (("short", _short_runs), ("long", _long_runs)):
+        runs = list(together(labels, first))
+        alone = [
+            _Run(run.frames, [person], 1) for run in runs for person in run.boxed[: run.scored]
+        ]
+        for mode, chosen in (("together", runs), ("alone", alone)):
+            counts = _outcomes(legs, labels, chosen)
+            shares = {name: count / counts.total() for name, count in sorted(counts.items())}
+            near = sum(share for name, share in shares.items() if name.startswith("near"))
+            parts = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+            title = f"PETS from frame {first}, {len(alone)} {length} runs, {mode}"
+            wanted = f", of {KEPT:.0%} wanted" * (length == "short")
+            print(f"{title}: {near:.1%} near{wanted} ({parts})")
+            kept += [near] * (length == "short")
     return min(kept) >= KEPT
 
 
-def _pets_boxes() -> list[dict[str, Box]]:
+def _short_runs(labels: Labels, first: int) -> Iterator[_Run]:
+    """40 frames end to end, of everybody who is in all 40, hidden at the start or not."""
+    for start in range(first, len(labels) - RUN + 1, RUN):
+        frames = range(start, start + RUN)
+        people = [person for person in labels[start] if all(person in labels[n] for n in frames)]
+        yield _Run(frames, people, len(people))
+
+
+def _long_runs(labels: Labels, first: int) -> Iterator[_Run]:
+    """Each person's whole time in view, beside whoever else is in view when it begins."""
+    in_view = [[person for person, box in boxes.items() if _is_whole(box)] for boxes in labels]
+    for person in dict.fromkeys(chain(*in_view[first:])):
+        start, *_, end = (n for n in range(first, len(labels)) if person in in_view[n])
+        others = [other for other in in_view[start] if other != person]
+        yield _Run(range(start, end + 1), [person, *others], 1)
+
+
+def _is_whole(box: Box) -> bool:
+    width, height = PETS_SIZE
+    return 0 < box.x < width - box.width and 0 < box.y < height - box.height
+
+
+def _outcomes(legs: Legs, labels: Labels, runs: Sequence[_Run]) -> Counter[str]:
+    trackers = [Tracker(legs, [labels[run.frames[0]][p] for p in run.boxed]) for run in runs]
+    counts: Counter[str] = Counter()
+    for boxes, frame in zip(labels, open_source(DATA / "pets09_s2l1" / "vtest.avi"), strict=False):
+        for run, tracker in zip(runs, trackers, strict=True):
+            if frame.index in run.frames:
+                found = {player.id: player for player in tracker(frame.data, frame.time or 0.0)}
+                scored = enumerate(run.boxed[: run.scored])
+                counts.update(_outcome(found.get(n), boxes[person]) for n, person in scored)
+    return counts
+
+
+def _pets_boxes() -> Labels:
     root = ElementTree.parse(DATA / "pets09_s2l1" / "PETS2009-S2L1.xml").getroot()
     return [{o.attrib["id"]: _pets_box(o[0].attrib) for o in f.iter("object")} for f in root]
 
