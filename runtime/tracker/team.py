@@ -11,6 +11,7 @@ from posefab.runtime.label_grid import REGION, REGION_SCALES, WINDOW
 from posefab.runtime.legs import Legs
 from posefab.runtime.stream import Array
 from posefab.runtime.tracker.boxes import as_boxes, check_inside
+from posefab.runtime.tracker.cuts import Shot
 from posefab.runtime.tracker.players import Player
 from posefab.runtime.tracker.search import Search, from_pelvis
 from posefab.runtime.tracker.tracks import Detection, Track
@@ -30,16 +31,20 @@ class Tracker:
     def __init__(self, legs: Legs, boxes: Sequence[Sequence[float]]) -> None:
         self._legs, self._boxes = legs, as_boxes(boxes)
         self._tracks: list[Track] = []
-        self._time: float | None = None
+        self._shot: Shot | None = None
+        self._time = 0.0
 
     def __call__(self, picture: Array, time: float) -> list[Player]:
-        if self._time is None:
-            self._tracks, self._time = self._first_tracks(picture), time
+        if self._shot is None:
+            self._tracks, self._shot, self._time = self._first_tracks(picture), Shot(picture), time
         seconds, self._time = max(0.0, time - self._time), time
         for track in self._tracks:
             track.predict(seconds)
         tracks = [track for track in self._tracks if not track.is_lost(picture)]
-        searches, found = self._look(tracks, picture)
+        in_shot = bool(tracks) and self._shot.shows(picture, seconds)
+        searches, found = self._look(tracks if in_shot else [], picture)
+        if self._shot.is_over or (in_shot and self._shot.may_have_jumped and _broke(tracks, found)):
+            tracks = []
         for track, crowded in zip(tracks, _crowded(tracks), strict=True):
             track.update(found.get(track), picture, seconds, crowded)
         self._tracks = [track for track in tracks if not track.is_lost(picture)]
@@ -93,6 +98,12 @@ def _share_out(offers: Sequence[tuple[Track, Detection]]) -> dict[Track, Detecti
         if track not in taken and not any(rivals):
             taken[track] = offer
     return taken
+
+
+def _broke(tracks: Sequence[Track], found: Mapping[Track, Detection]) -> bool:
+    """Whether most of the players who were in sight fail to go on as they were."""
+    going_on = [track.goes_on(found.get(track)) for track in tracks if track.is_seen]
+    return 2 * sum(going_on) < len(going_on)
 
 
 def _crowded(tracks: Sequence[Track]) -> list[bool]:

@@ -20,6 +20,7 @@ ERROR, CROWDED_ERROR = 0.025, 0.08  # of a measured pelvis
 CONTRAST_WEIGHT, USUAL_CONTRAST, MEMORY = 3.0, 0.4, 0.7
 SOMEBODY, STILL_SOMEBODY, NOBODY = -1.0, -1.25, -1.7  # to be seen, to stay so, and to be kept
 PATIENCE, FIRST_PATIENCE = 2.5, 1.5  # with a hidden player, and with one who was never seen
+SAME_LOOK, SAME_WAY = 0.6, 0.15  # the least likeness and the widest miss, across a jump in time
 LONGEST_LESSON = 0.2  # that one frame counts for
 GROWING = 3.0  # how fast the height follows the colours and the detector
 SMALLEST = 12  # pixels
@@ -64,6 +65,13 @@ class Track:
     def predict(self, seconds: float) -> None:
         self.x = self.x.predicted(seconds, AGILITY[0] * self.height)
         self.y = self.y.predicted(seconds, AGILITY[1] * self.height)
+
+    def goes_on(self, found: Detection | None) -> bool:
+        """Whether the player is where they were expected, and looks the same."""
+        if found is None or found.likeness < SAME_LOOK:
+            return False
+        miss = math.hypot(found.x - self.x.position, found.y - self.y.position)
+        return miss < SAME_WAY * self.height + math.sqrt(self.x.position_variance)
 
     def update(
         self, found: Detection | None, picture: Array, seconds: float, crowded: bool

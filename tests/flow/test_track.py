@@ -155,6 +155,47 @@ def test_a_dark_player_is_not_seen_in_black_frames(legs):
     assert (states(track[:20]), states(track[20:])) == (["tracked"], ["hidden", "lost"])
 
 
+def test_a_cut_loses_the_player_though_a_double_stands_there(legs):
+    walker = Walker(60, 130)
+    first, second = (list(film([walker], 50, field(seed=seed))) for seed in (0, 1))
+    (track,) = follow(legs, [walker.box()], [*first[:25], *second[25:]])
+    assert (states(track[:25]), states(track[25:33])) == (["tracked"], ["hidden", "lost"])
+
+
+def test_a_jump_in_time_loses_the_team(legs):
+    team = [Walker(50 + 110 * n, 60 + 45 * n, speed=(1, 0)) for n in range(4)]
+    later = [replace(walker, x=walker.x + 60) for walker in team]
+    for track in follow(legs, [w.box() for w in team], [*film(team, 20), *film(later, 5)]):
+        assert (states(track[:20]), states(track[20:])) == (["tracked"], ["lost"])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "frames"),
+    [
+        (lambda x: cv2.convertScaleAbs(x, alpha=1.3, beta=10), 30),
+        (lambda x: x[::-1].copy(), 3),
+        (lambda x: 0 * x, 15),
+        (lambda x: cv2.rectangle(x, (90, 0), (230, 270), (128, 128, 128), -1), 15),
+    ],
+    ids=["exposure", "glitch", "blackout", "caption"],
+)
+def test_what_is_no_cut(legs, spoil, frames):
+    walker = Walker(60, 130)
+    pictures = list(film([walker], 60))
+    pictures[20 : 20 + frames] = map(spoil, pictures[20 : 20 + frames])
+    (track,) = follow(legs, [walker.box()], pictures)
+    assert states(track)[-1] == "tracked"
+    assert misses(track, walker).max() < 0.2
+
+
+def test_a_sudden_pan_is_no_cut(legs):
+    walker = Walker(300, 130, speed=(10, 0), cadence=200)
+    lefts = [14 * max(0, n - 15) for n in range(50)]
+    wide = film([walker], 50, field(1000))
+    pictures = (x[:, left : left + 480] for x, left in zip(wide, lefts, strict=True))
+    assert states(*follow(legs, [walker.box()], pictures)) == ["tracked"]
+
+
 def test_real_pedestrians(legs):
     video = open_source(needs.data("pets09_s2l1") / "vtest.avi")
     tracker = Tracker(legs, [(258, 219, 33, 89), (633, 242, 42, 81)])
