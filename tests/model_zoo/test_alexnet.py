@@ -131,7 +131,7 @@ def test_it_trains_on_a_users_skeleton_with_their_width_and_types(train, tmp_pat
     tree = model.tree
     assert (tree.skeleton.types, tree.skeleton.pairing, model.width) == (2, "cartesian", 0.05)
     assert model(torch.zeros(1, 3, 40, 56)).shape == (1, 8, 11)
-    assert tree.appearance_weights.std() > 0 and np.isfinite(tree.threshold)
+    assert (tree.appearance_weights != svm.FIRST_APPEARANCE).all() and np.isfinite(tree.threshold)
     assert "softmax" in json.loads(model.onnx_metadata["posefab.calibration"])
     assert not list(tmp_path.glob("*.resume"))
 
