@@ -146,7 +146,7 @@ class _Run(NamedTuple):
 
 def pets(legs: Legs, first: int = DEVELOPMENT, last: int | None = None) -> bool:
     """Short and long runs, with everybody in view boxed and with one person at a time."""
-    labels, kept = _pets_boxes()[:last], []
+    labels, kept = pets_boxes()[:last], []
     for length, together in (("short", _short_runs), ("long", _long_runs)):
         runs = list(together(labels, first))
         alone = [
@@ -194,11 +194,11 @@ def _outcomes(legs: Legs, labels: Labels, runs: Sequence[_Run]) -> Counter[str]:
             if frame.index in run.frames:
                 found = {player.id: player for player in tracker(frame.data, frame.time or 0.0)}
                 scored = enumerate(run.boxed[: run.scored])
-                counts.update(_outcome(found.get(n), boxes[person]) for n, person in scored)
+                counts.update(outcome(found.get(n), boxes[person]) for n, person in scored)
     return counts
 
 
-def _pets_boxes() -> Labels:
+def pets_boxes() -> Labels:
     root = ElementTree.parse(DATA / "pets09_s2l1" / "PETS2009-S2L1.xml").getroot()
     return [{o.attrib["id"]: _pets_box(o[0].attrib) for o in f.iter("object")} for f in root]
 
@@ -208,7 +208,7 @@ def _pets_box(label: dict[str, str]) -> Box:
     return Box(x - width / 2, y - height / 2, width, height)
 
 
-def _outcome(player: Player | None, box: Box) -> str:
+def outcome(player: Player | None, box: Box) -> str:
     if player is None:
         return "lost"
     x, y, height = box.place

@@ -56,12 +56,19 @@ def searching() -> tuple[Array, Array]:
 
 
 @cache
+def body() -> Array:
+    """[bands, pixels]: each pixel of a portrait's part in a band."""
+    width, height = PORTRAIT
+    bands = down(height)[:, :, None] * _bell(width, BANDS[:, 2])[:, None]
+    return shares(bands.reshape(len(BANDS), -1))
+
+
+@cache
 def votes() -> tuple[Array, Array, Array]:
     """Each vote's band, pixel of a portrait, and weight. The surroundings are one more band."""
     width, height = PORTRAIT
-    bands = down(height)[:, :, None] * _bell(width, BANDS[:, 2])[:, None]
     around = (abs(_offsets(width)) > _OUTSIDE[0]) | (abs(_offsets(height))[:, None] > _OUTSIDE[1])
-    weights = shares(np.vstack([bands, around[None]]).reshape(len(BANDS) + 1, -1))
+    weights = shares(np.vstack([body(), around.ravel()]))
     band, pixel = np.nonzero(weights > 0.05 * weights.max(axis=1, keepdims=True))
     return band, pixel, weights[band, pixel].astype(np.float64)
 

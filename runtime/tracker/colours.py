@@ -7,6 +7,7 @@ colour counts for a band as far as it is commoner there than around.
 from __future__ import annotations
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,11 +29,17 @@ MOST = 1.1  # of a band's usual score: a stranger's darker coat must not make up
 LEARNING, SHAPE_LEARNING = 1.0, 0.3  # shares that are renewed in a second
 
 
-class Colours:
-    """One player's appearance. It starts as what the frame shows at `place`."""
+class Portrait(NamedTuple):
+    """Pixels in YCrCb, and their bins."""
 
-    def __init__(self, frame: Array, place: Place) -> None:
-        bins = _bins(frame, place, PORTRAIT)
+    colours: Array
+    bins: Array
+
+
+class Colours:
+    """One player's appearance. It starts as that of a portrait's `bins`."""
+
+    def __init__(self, bins: Array) -> None:
         self._histograms = _histograms(bins)
         self._table = _likelihoods(self._histograms)
         self._profile = self._profile_of(bins)
@@ -46,13 +53,16 @@ class Colours:
     def search(self, frame: Array, place: Place) -> Array:
         """How well each cell within `bands.REACH` suits the pelvis. The player scores about 1."""
         down, across = bands.searching()
-        scores = down @ (self._table.take(_bins(frame, place, SEARCHED), axis=1) @ across)
+        scores = down @ (self._table.take(portrait(frame, place, SEARCHED).bins, axis=1) @ across)
         capped = np.minimum(scores, MOST * self._usual[:, None, None] + 0.005)
         return np.asarray(capped.sum(axis=0) / max(self.contrast, 0.05))
 
-    def learn(self, frame: Array, place: Place, seconds: float) -> float:
+    def own(self, bins: Array) -> Array:
+        """From 0 where a pixel has the ground's colours to 1 where it has the player's."""
+        return np.asarray(self._table.max(axis=0).take(bins))
+
+    def learn(self, bins: Array, seconds: float) -> float:
         """Blend in the player as seen here. Returns the logarithm of how much taller they look."""
-        bins = _bins(frame, place, PORTRAIT)
         profile = self._profile_of(bins)
         growth = _growth(profile, self._profile)
         self._profile += SHAPE_LEARNING * seconds * (profile - self._profile)
@@ -75,12 +85,13 @@ def vertex(before: float, middle: float, after: float) -> float:
     return (after - before) / (2 * bend)
 
 
-def _bins(frame: Array, place: Place, size: Size) -> Array:
+def portrait(frame: Array, place: Place, size: Size = PORTRAIT) -> Portrait:
     cv2, view = opencv(), View(place[0], place[1], place[2] / CELLS, size)
-    parts = cv2.LUT(cv2.cvtColor(view.sample(frame), cv2.COLOR_RGB2YCrCb), _bin_parts())
+    colours = cv2.cvtColor(view.sample(frame), cv2.COLOR_RGB2YCrCb)
+    parts = cv2.LUT(colours, _bin_parts())
     bins, inside = np.full(parts.shape[:2], BINS, np.intp), view.inside(frame)
     bins[inside] = (parts[..., 0] + parts[..., 1] + parts[..., 2])[inside]
-    return bins
+    return Portrait(colours, bins)
 
 
 @cache

@@ -28,6 +28,7 @@ SLACK, WIDEST_GATE = 0.05, 0.3  # bounds on the prediction's standard deviation,
 COLOUR_WEIGHT, DETECTOR_WEIGHT = 8.0, 2.0
 ALIKE, ALIKE_AGAIN = 0.4, 0.55  # the least likeness of a player, and of one who has been hidden
 STANDS_OUT = 0.05  # above the mean likeness: a black frame suits a dark coat everywhere
+RIVAL, BESIDE = 0.5, (5, 10)  # the least likeness of a rival, and between how many cells aside
 TAILS = 4  # the degrees of freedom of the gate
 SMOOTHING = 0.55  # of the scores, in their own spacing
 
@@ -42,6 +43,8 @@ class Search:
         near, cell = np.s_[row : row + 2 * NEAR + 1, column : column + 2 * NEAR + 1], height / CELLS
         x, y = x + cell * (column + NEAR - REACH[0]), y + cell * (row + NEAR - REACH[1])
         self._merit, self._likeness = merit[near], likeness[near]
+        apart = abs(np.arange(likeness.shape[1]) - column - NEAR)
+        self._has_rival = bool(likeness[:, (apart > BESIDE[0]) & (apart < BESIDE[1])].max() > RIVAL)
         alike = ALIKE_AGAIN if track.is_coasting else ALIKE
         self._least = max(alike, float(likeness.mean()) + STANDS_OUT)
         self._cells = View(x, y, cell, (2 * NEAR + 1, 2 * NEAR + 1))
@@ -72,7 +75,9 @@ class Search:
             less, same, more = by_scale[:, row, column].tolist()
             evidence = self._likeness.item(row, column), max(less, same, more)
             growth = SCALE_STEP * max(-1.0, min(1.0, more - less + SCALE_BIAS))
-            found.append(Detection(merit.item(row, column), x, y, *evidence, growth))
+            found.append(
+                Detection(merit.item(row, column), x, y, *evidence, growth, self._has_rival)
+            )
         return found
 
 

@@ -19,6 +19,7 @@ from posefab.runtime.tracker.tracks import Detection, Track
 # Between two pelvises in x and y, in heights.
 SAME_PLACE = 0.1, 0.15
 CROWDED = 0.35, 0.7
+HEAD_START = 2.0  # in merit, over a player who was never seen
 SETTLING = 3  # searches of the first frame, before the one that is reported
 
 
@@ -92,12 +93,18 @@ class Tracker:
 def _share_out(offers: Sequence[tuple[Track, Detection]]) -> dict[Track, Detection]:
     """Non-maximum suppression across the team: one detection a player, and one player a place."""
     taken: dict[Track, Detection] = {}
-    for track, offer in sorted(offers, key=lambda pair: -pair[1].merit):
+    for track, offer in sorted(offers, key=_claim, reverse=True):
         across, down = SAME_PLACE[0] * track.height, SAME_PLACE[1] * track.height
         rivals = (abs(offer.x - o.x) < across and abs(offer.y - o.y) < down for o in taken.values())
         if track not in taken and not any(rivals):
             taken[track] = offer
     return taken
+
+
+def _claim(offer: tuple[Track, Detection]) -> float:
+    """Two boxes on one player would take turns, if the first to see them had no head start."""
+    track, detection = offer
+    return detection.merit + HEAD_START * track.was_seen
 
 
 def _broke(tracks: Sequence[Track], found: Mapping[Track, Detection]) -> bool:

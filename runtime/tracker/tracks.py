@@ -9,9 +9,11 @@ import numpy as np
 
 from posefab.runtime.label_grid import JOINTS
 from posefab.runtime.stream import Array
-from posefab.runtime.tracker.colours import Colours, Place
+from posefab.runtime.tracker.colours import Colours, Place, portrait
 from posefab.runtime.tracker.kalman import Motion
 from posefab.runtime.tracker.players import Player
+from posefab.runtime.tracker.stillness import Stillness
+from posefab.runtime.tracker.tones import Tones, tones_of
 
 AGILITY = 0.9, 0.5  # how far the speed in x and y wanders in a second
 FIRST_SPEED, FIRST_ERROR = (1.5, 0.6), 0.1  # standard deviations
@@ -20,7 +22,8 @@ ERROR, CROWDED_ERROR = 0.025, 0.08  # of a measured pelvis
 CONTRAST_WEIGHT, USUAL_CONTRAST, MEMORY = 3.0, 0.4, 0.7
 SOMEBODY, STILL_SOMEBODY, NOBODY = -1.0, -1.25, -1.7  # to be seen, to stay so, and to be kept
 PATIENCE, FIRST_PATIENCE = 2.5, 1.5  # with a hidden player, and with one who was never seen
-SAME_LOOK, SAME_WAY = 0.6, 0.15  # the least likeness and the widest miss, across a jump in time
+ON_COURSE = 0.15  # the widest miss of a prediction that is no surprise
+SAME_LOOK = 0.6  # the least likeness across a jump in time
 LONGEST_LESSON = 0.2  # that one frame counts for
 GROWING = 3.0  # how fast the height follows the colours and the detector
 SMALLEST = 12  # pixels
@@ -36,6 +39,7 @@ class Detection(NamedTuple):
     likeness: float  # of the colours: 1 is as usual
     score: float  # the detector's
     growth: float  # the logarithm of how much taller the detector would have the player
+    has_rival: bool  # something close by has like colours
 
 
 class Track:
@@ -46,9 +50,12 @@ class Track:
             Motion(at, 0.0, (FIRST_ERROR * height) ** 2, (speed * height) ** 2)
             for at, speed in zip((x, y), FIRST_SPEED, strict=True)
         )
-        self.colours = Colours(picture, place)
+        first = portrait(picture, place)
+        self.colours = Colours(first.bins)
+        self._tones = Tones(tones_of(first.colours, self.colours.own(first.bins)))
+        self._stillness = Stillness(picture, place)
         self.legs = _STANDING  # from the pelvis
-        self.is_coasting = self.is_seen = self._was_seen = False
+        self.is_coasting = self.is_seen = self.was_seen = False
         self._score = self._belief = 0.0
         self._sightings, self._unseen = 0, 0.0
 
@@ -59,7 +66,7 @@ class Track:
     def is_lost(self, picture: Array) -> bool:
         (x, y, height), (rows, columns) = self.place, picture.shape[:2]
         inside = -1 < x < columns and -1 < y < rows and SMALLEST <= height <= 2 * rows
-        patience = PATIENCE if self._was_seen else FIRST_PATIENCE
+        patience = PATIENCE if self.was_seen else FIRST_PATIENCE
         return not inside or self._unseen > patience or self._belief < NOBODY
 
     def predict(self, seconds: float) -> None:
@@ -70,33 +77,51 @@ class Track:
         """Whether the player is where they were expected, and looks the same."""
         if found is None or found.likeness < SAME_LOOK:
             return False
-        miss = math.hypot(found.x - self.x.position, found.y - self.y.position)
-        return miss < SAME_WAY * self.height + math.sqrt(self.x.position_variance)
+        return self._miss(found) < ON_COURSE + math.sqrt(self.x.position_variance) / self.height
 
     def update(
         self, found: Detection | None, picture: Array, seconds: float, crowded: bool
     ) -> None:
-        """Next to another player, a detection is trusted less and nothing is learnt from it."""
-        self.is_coasting = found is None
-        if found is not None:
-            trust = min(1.0, found.likeness) ** 2
-            error = (CROWDED_ERROR if crowded else ERROR) * self.height / trust
-            self.x, self.y = self.x.corrected(found.x, error), self.y.corrected(found.y, error)
-            self._believe(found.score, min(seconds, LONGEST_LESSON))
-            if not crowded:
-                self._learn(found, picture, trust * min(seconds, LONGEST_LESSON))
-        needed = STILL_SOMEBODY if self._was_seen else SOMEBODY
-        self.is_seen = not self.is_coasting and self._belief > needed
-        self._was_seen |= self.is_seen
+        self._tones.beware(self.is_coasting or (found is not None and found.has_rival), seconds)
+        self.is_coasting = found is None or not self._take(found, picture, seconds, crowded)
+        self._stillness.watch(picture, self.place, self._score, seconds)
+        needed = STILL_SOMEBODY if self.was_seen else SOMEBODY
+        self.is_seen = (
+            not self.is_coasting and self._belief > needed and not self._stillness.is_scenery
+        )
+        self.was_seen |= self.is_seen
         self._unseen = 0.0 if self.is_seen else self._unseen + seconds
+
+    def _take(self, found: Detection, picture: Array, seconds: float, crowded: bool) -> bool:
+        """Next to another player, a detection is trusted less and nothing is learnt from it."""
+        look = portrait(picture, (found.x, found.y, self.height))
+        tones = tones_of(look.colours, self.colours.own(look.bins))
+        if self._tones.doubts(tones, seconds, again=self.is_coasting):
+            if self._miss(found) < ON_COURSE:  # most likely the player, partly covered
+                self._correct(found, CROWDED_ERROR)
+            return False
+        trust, lesson = min(1.0, found.likeness) ** 2, min(seconds, LONGEST_LESSON)
+        self._correct(found, (CROWDED_ERROR if crowded else ERROR) / trust)
+        self._believe(found.score, lesson)
+        if not crowded:
+            self._learn(found, look.bins, trust * lesson)
+            self._tones.learn(tones, trust * lesson)
+        return True
+
+    def _miss(self, found: Detection) -> float:
+        return math.hypot(found.x - self.x.position, found.y - self.y.position) / self.height
+
+    def _correct(self, found: Detection, error: float) -> None:
+        self.x = self.x.corrected(found.x, error * self.height)
+        self.y = self.y.corrected(found.y, error * self.height)
 
     def _believe(self, score: float, seconds: float) -> None:
         self._score, self._sightings = score, self._sightings + 1
         evidence = score + CONTRAST_WEIGHT * (self.colours.contrast - USUAL_CONTRAST)
         self._belief += max(seconds / MEMORY, 1 / self._sightings) * (evidence - self._belief)
 
-    def _learn(self, found: Detection, picture: Array, seconds: float) -> None:
-        growth = self.colours.learn(picture, (found.x, found.y, self.height), seconds)
+    def _learn(self, found: Detection, bins: Array, seconds: float) -> None:
+        growth = self.colours.learn(bins, seconds)
         self.height *= math.exp(GROWING * seconds * (growth + found.growth))
 
     def player(self) -> Player:

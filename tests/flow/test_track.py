@@ -2,9 +2,10 @@
 
 import json
 import time
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 
 import cv2
 import guides
@@ -14,6 +15,7 @@ import pytest
 from commands import posefab
 from walkers import BLACK, BLUE, FPS, Walker, field, film, save
 
+from posefab.bench.tracking import outcome, pets_boxes
 from posefab.flow.compile import compile_model
 from posefab.flow.networks import open_running
 from posefab.runtime.legs import DeviceLegs, check_tracks
@@ -125,6 +127,21 @@ def test_players_who_cross_keep_their_ids(legs, shirt):
         assert misses(track, walker).max() < 0.2
 
 
+def test_a_player_who_vanishes_is_not_taken_for_one_in_like_clothes(legs):
+    walker = Walker(100, 130, speed=(2, 0), shirt=(8, 8, 10), shorts=(8, 8, 10))
+    other = replace(walker, x=132, shirt=(36, 22, 16), shorts=(20, 26, 44), cadence=135)
+    pictures = [*film([walker, other], 30), *list(film([other], 110))[30:]]
+    (track,) = follow(legs, [walker.box()], pictures)
+    assert (states(track[:30]), states(track[30:])) == (["tracked"], ["hidden", "lost"])
+
+
+def test_a_player_who_walks_into_shade_is_kept(legs):
+    walker = Walker(60, 130)
+    light = np.interp(np.arange(480), (150, 250), (1, 0.6))[:, None]
+    pictures = ((light * x).astype(np.uint8) for x in film([walker], 120))
+    assert states(*follow(legs, [walker.box()], pictures)) == ["tracked"]
+
+
 def test_two_boxes_on_one_player_give_one(legs):
     x, y, width, height = PAIR[0].box()
     tracks = follow(legs, [(x, y, width, height), (x + 2, y, width, height)], film(PAIR[:1], 80))
@@ -203,6 +220,30 @@ def test_real_pedestrians(legs):
         players = {player.id: player.pelvis for player in tracker(frame.data, frame.time)}
     assert players[0] == pytest.approx((360, 240), abs=12)
     assert players[1] == pytest.approx((509, 278), abs=12)
+
+
+def test_three_in_dark_coats_who_meet_are_seldom_seen_in_the_wrong_place(legs):
+    video, labels = open_source(needs.data("pets09_s2l1") / "vtest.avi"), pets_boxes()[:100]
+    people, found = list(labels[0]), Counter()
+    tracker = Tracker(legs, list(labels[0].values()))
+    for truth, frame in zip(labels, video, strict=False):
+        found.update(outcome(p, truth[people[p.id]]) for p in tracker(frame.data, frame.time))
+    assert found["far and tracked"] < 0.05 * 300
+    assert found["near and tracked"] > 0.55 * 300
+
+
+def test_a_box_on_a_cabinet_that_looks_like_a_person_is_lost(legs):
+    video, tracker = (
+        open_source(needs.data("pets09_s2l1") / "vtest.avi"),
+        Tracker(legs, [(590, 35, 40, 80)]),
+    )
+    found = [tracker(frame.data, frame.time) for frame in islice(video, 100, 145)]
+    assert states(next(iter(players), None) for players in found) == ["tracked", "hidden", "lost"]
+
+
+def test_a_player_who_stands_stock_still_is_kept(legs):
+    (track,) = follow(legs, [PAIR[0].box()], [*film(PAIR[:1], 1)] * 110)
+    assert states(track) == ["tracked"]
 
 
 def test_the_guide(clip, tmp_path):
