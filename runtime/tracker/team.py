@@ -62,6 +62,7 @@ class Tracker:
         """A box is rough, so the detector moves it onto the player before colours are kept."""
         for box in self._boxes:
             check_inside(box, picture.shape[1], picture.shape[0])
+        picture = picture.copy()  # the tracks keep it, and the caller may draw on it or refill it
         tracks = [Track(n, picture, box.place) for n, box in enumerate(self._boxes)]
         for _ in range(SETTLING):
             for track, at in self._look(tracks, picture)[1].items():

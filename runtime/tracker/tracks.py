@@ -12,7 +12,7 @@ from posefab.runtime.stream import Array
 from posefab.runtime.tracker.colours import Colours, Place, portrait
 from posefab.runtime.tracker.kalman import Motion
 from posefab.runtime.tracker.players import Player
-from posefab.runtime.tracker.stillness import Stillness
+from posefab.runtime.tracker.scenery import Scenery
 from posefab.runtime.tracker.tones import Tones, tones_of
 
 AGILITY = 0.9, 0.5  # how far the speed in x and y wanders in a second
@@ -53,7 +53,7 @@ class Track:
         first = portrait(picture, place)
         self.colours = Colours(first.bins)
         self._tones = Tones(tones_of(first.colours, self.colours.own(first.bins)))
-        self._stillness = Stillness(picture, place)
+        self._scenery = Scenery(picture, place)
         self.legs = _STANDING  # from the pelvis
         self.is_coasting = self.is_seen = self.was_seen = False
         self._score = self._belief = 0.0
@@ -84,10 +84,10 @@ class Track:
     ) -> None:
         self._tones.beware(self.is_coasting or (found is not None and found.has_rival), seconds)
         self.is_coasting = found is None or not self._take(found, picture, seconds, crowded)
-        self._stillness.watch(picture, self.place, self._score, seconds)
+        self._scenery.watch(picture, self.place, self._score, seconds)
         needed = STILL_SOMEBODY if self.was_seen else SOMEBODY
         self.is_seen = (
-            not self.is_coasting and self._belief > needed and not self._stillness.is_scenery
+            not self.is_coasting and self._belief > needed and not self._scenery.is_followed
         )
         self.was_seen |= self.is_seen
         self._unseen = 0.0 if self.is_seen else self._unseen + seconds

@@ -241,9 +241,16 @@ def test_a_box_on_a_cabinet_that_looks_like_a_person_is_lost(legs):
     assert states(next(iter(players), None) for players in found) == ["tracked", "hidden", "lost"]
 
 
-def test_a_player_who_stands_stock_still_is_kept(legs):
-    (track,) = follow(legs, [PAIR[0].box()], [*film(PAIR[:1], 1)] * 110)
-    assert states(track) == ["tracked"]
+def test_a_track_does_not_settle_on_a_post_of_the_players_colour(legs):
+    walker, ground = Walker(100, 130, speed=(2, 0), shirt=BLACK, shorts=BLACK), field()
+    ground[88:176, 152:168] = BLACK
+    (track,) = follow(legs, [walker.box()], [*film([walker], 30, ground), *[ground] * 80])
+    assert (states(track[:25]), states(track[38:])) == (["tracked"], ["hidden", "lost"])
+
+
+def test_a_player_who_stops_and_stands_stock_still_is_kept(legs):
+    pictures = list(film(PAIR[:1], 26))
+    assert states(*follow(legs, [PAIR[0].box()], pictures + pictures[-1:] * 110)) == ["tracked"]
 
 
 def test_the_guide(clip, tmp_path):
