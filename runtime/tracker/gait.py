@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from array import array
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from posefab.runtime.stream import Array
 
+
+class Stretch(NamedTuple):
+    """The least time, samples and steps in which a rate is sought."""
+
+    seconds: float
+    samples: int
+    steps: float
+
+
 RATES = np.geomspace(1.3, 5.0, 69)  # steps a second, from a stroll to a sprint
 FEWEST_SAMPLES = 2.8  # in a step
-FEWEST_STEPS = 1.7  # in a stretch, and in all
-STRETCH, HOP = 2.0, 0.4  # seconds: a rate is sought in each stretch, and holds for its middle
-STRETCH_SAMPLES = 32  # at a low frame rate, a stretch is longer
+FEWEST_STEPS = 1.7
+HOP = 0.4  # seconds in the middle of a stretch, for which its rate holds
+LONG = Stretch(2.0, 32, FEWEST_STEPS)
+SHORT = Stretch(1.3, 20, 2.8)  # for a pace that changes. Two waves so near could be anything
 LEAST_SWING = 0.025  # heights, to each side
 LEAST_SHARE = 0.4  # of the legs' movement, which one rate must explain
 MOST_OVERTONE = 1 / 3  # seen from ahead, two unlike steps can pass for one
@@ -53,18 +64,26 @@ class Pedometer:
             return None
         interval = float(np.median(np.diff(times)))
         hops, counts = np.unique((times - times[0]) // HOP, return_counts=True)
-        stretch = max(STRETCH, STRETCH_SAMPLES * interval)
-        last = max(times[0], times[-1] - stretch)
-        starts = (times[0] + (hops + 0.5) * HOP - stretch / 2).clip(times[0], last)
-        parts = (slice(*np.searchsorted(times, [at, at + stretch])) for at in starts)
-        rates = np.array([_rate(times[part], spreads[part], interval) for part in parts])
-        agrees = np.isclose(rates[1:], rates[:-1], rtol=0.15)
-        rates *= np.append(agrees, False) | np.append(False, agrees)  # a lone find is chance
+        middles = times[0] + (hops + 0.5) * HOP
+        long, short = (_rates(times, spreads, middles, interval, at) for at in (LONG, SHORT))
+        rates = np.where(long > 0, long, short)
         steps, frames = float(counts @ rates * interval), int(counts[rates > 0].sum())
         return Gait(steps, frames, frames * interval) if steps >= FEWEST_STEPS else None
 
 
-def _rate(times: Array, spreads: Array, interval: float) -> float:
+def _rates(
+    times: Array, spreads: Array, middles: Array, interval: float, stretch: Stretch
+) -> Array:
+    """The rate in a stretch round each of `middles`, or 0."""
+    length = max(stretch.seconds, stretch.samples * interval)
+    starts = (middles - length / 2).clip(times[0], max(times[0], times[-1] - length))
+    parts = (slice(*np.searchsorted(times, [at, at + length])) for at in starts)
+    rates = np.array([_rate(times[p], spreads[p], interval, stretch.steps) for p in parts])
+    agrees = np.isclose(rates[1:], rates[:-1], rtol=0.15)  # a lone find is chance
+    return np.asarray(rates * (np.append(agrees, False) | np.append(False, agrees)))
+
+
+def _rate(times: Array, spreads: Array, interval: float, fewest_steps: float) -> float:
     """The steps a second whose sinusoid fits best, or 0 if none fits well."""
     count = len(times)
     rates = RATES[(RATES * interval <= 1 / FEWEST_SAMPLES)]
@@ -76,7 +95,7 @@ def _rate(times: Array, spreads: Array, interval: float) -> float:
     needed = max(LEAST_SHARE, 1 - CHANCE ** (2 / (count - 3))) * float((moves**2).sum())
     fits = explained[best] >= max(needed, count * LEAST_SWING**2 / 2)
     # A best rate at either end of the range may stand for one beyond it.
-    is_peak = 0 < best < len(rates) - 1 and rates[best] * count * interval >= FEWEST_STEPS
+    is_peak = 0 < best < len(rates) - 1 and rates[best] * count * interval >= fewest_steps
     (overtone,) = _explained(times - times[0], moves, 2 * rates[[best]])
     is_pure = overtone <= MOST_OVERTONE * explained[best]
     return float(rates[best]) if fits and is_peak and is_pure else 0.0

@@ -19,7 +19,7 @@ from posefab.runtime.tracker.tracks import Detection, Track
 # Between two pelvises in x and y, in heights.
 SAME_PLACE = 0.1, 0.15
 CROWDED = 0.35, 0.7
-HEAD_START = 2.0  # in merit, over a player who was never seen
+HEAD_START = 0.3  # in merit, over a player who was never seen
 SETTLING = 3  # searches of the first frame, before the one that is reported
 
 

@@ -31,6 +31,17 @@ def test_two_steps_are_enough():
     assert gait(115, 1.1).cadence == pytest.approx(115, rel=0.1)
 
 
+def test_a_pace_that_keeps_changing_is_counted():
+    times, pedometer = np.arange(0, 12, 1 / 25), Pedometer()
+    steps = np.cumsum(3 + 0.9 * np.sin(2 * np.pi * times / 3)) / 25
+    noise = np.random.default_rng(0).normal(0, NOISE, (len(times), 4, 2))
+    for time, ahead, miss in zip(times, 0.22 * abs(np.sin(np.pi * steps)), noise, strict=True):
+        pedometer.add(time, ahead * np.array([(-0.5, 0), (0.5, 0), (-1, 0), (1, 0)]) + miss)
+    found = pedometer.gait()
+    assert found.frames > 0.6 * len(times)
+    assert found.cadence == pytest.approx(180, rel=0.1)
+
+
 def test_steps_out_of_sight_are_not_counted():
     found = gait(120, 15, seen=lambda time: not 5 <= time < 10)
     assert (found.steps, found.frames) == pytest.approx((20, 250), rel=0.03)
