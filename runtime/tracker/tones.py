@@ -27,6 +27,10 @@ class Tones:
         self._tones, self._usual, self._known = tones, 1.0, FIRST_SIGHT
         self._distance = self._strangeness = self._wary = 0.0
 
+    @property
+    def is_wary(self) -> bool:
+        return self._wary > 0
+
     def beware(self, is_risky: bool, seconds: float) -> None:
         self._wary = WARINESS if is_risky else self._wary - seconds
 
@@ -35,12 +39,12 @@ class Tones:
         self._distance = _distance(tones, self._tones)
         share = 1.0 if again else min(1.0, seconds / SMOOTHING)
         self._strangeness += share * (self._distance / max(self._usual, 1.0) - self._strangeness)
-        return self._wary > 0 and self._strangeness > (STRANGE_AGAIN if again else STRANGE)
+        return self.is_wary and self._strangeness > (STRANGE_AGAIN if again else STRANGE)
 
     def learn(self, tones: Array, seconds: float) -> None:
         """Blend in the tones that were last let pass."""
         self._known += seconds
-        share = seconds / min(self._known, WARY_MEMORY if self._wary > 0 else MEMORY)
+        share = seconds / min(self._known, WARY_MEMORY if self.is_wary else MEMORY)
         self._usual += share * (self._distance - self._usual)
         self._tones = self._tones + share * (tones - self._tones)
 

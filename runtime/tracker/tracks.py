@@ -24,6 +24,7 @@ SOMEBODY, STILL_SOMEBODY, NOBODY = -1.0, -1.25, -1.7  # to be seen, to stay so, 
 PATIENCE, FIRST_PATIENCE = 2.5, 1.5  # with a hidden player, and with one who was never seen
 ON_COURSE = 0.15  # the widest miss of a prediction that is no surprise
 SAME_LOOK = 0.6  # the least likeness across a jump in time
+SHORTEST_LESSON = 0.09  # a look changes too slowly to be worth its cost in every frame
 LONGEST_LESSON = 0.2  # that one frame counts for
 GROWING = 3.0  # how fast the height follows the colours and the detector
 SMALLEST = 12  # pixels
@@ -57,7 +58,7 @@ class Track:
         self.legs = _STANDING  # from the pelvis
         self.is_coasting = self.is_seen = self.was_seen = False
         self._score = self._belief = 0.0
-        self._sightings, self._unseen = 0, 0.0
+        self._sightings, self._unseen, self._unstudied = 0, 0.0, 0.0
 
     @property
     def place(self) -> Place:
@@ -94,18 +95,28 @@ class Track:
 
     def _take(self, found: Detection, picture: Array, seconds: float, crowded: bool) -> bool:
         """Next to another player, a detection is trusted less and nothing is learnt from it."""
-        look = portrait(picture, (found.x, found.y, self.height))
-        tones = tones_of(look.colours, self.colours.own(look.bins))
-        if self._tones.doubts(tones, seconds, again=self.is_coasting):
+        trust = min(1.0, found.likeness) ** 2
+        self._unstudied += seconds
+        is_due = self._tones.is_wary or self._unstudied > SHORTEST_LESSON
+        if is_due and not self._study(found, picture, 0.0 if crowded else trust):
             if self._miss(found) < ON_COURSE:  # most likely the player, partly covered
                 self._correct(found, CROWDED_ERROR)
             return False
-        trust, lesson = min(1.0, found.likeness) ** 2, min(seconds, LONGEST_LESSON)
         self._correct(found, (CROWDED_ERROR if crowded else ERROR) / trust)
-        self._believe(found.score, lesson)
-        if not crowded:
-            self._learn(found, look.bins, trust * lesson)
-            self._tones.learn(tones, trust * lesson)
+        self._believe(found.score, min(seconds, LONGEST_LESSON))
+        return True
+
+    def _study(self, found: Detection, picture: Array, trust: float) -> bool:
+        """Learn the player's look and height, unless this may be somebody else."""
+        seconds, self._unstudied = min(self._unstudied, LONGEST_LESSON), 0.0
+        look = portrait(picture, (found.x, found.y, self.height))
+        tones = tones_of(look.colours, self.colours.own(look.bins))
+        if self._tones.doubts(tones, seconds, again=self.is_coasting):
+            return False
+        if lesson := trust * seconds:
+            self._tones.learn(tones, lesson)
+            growth = self.colours.learn(look.bins, lesson) + found.growth
+            self.height *= math.exp(GROWING * lesson * growth)
         return True
 
     def _miss(self, found: Detection) -> float:
@@ -119,10 +130,6 @@ class Track:
         self._score, self._sightings = score, self._sightings + 1
         evidence = score + CONTRAST_WEIGHT * (self.colours.contrast - USUAL_CONTRAST)
         self._belief += max(seconds / MEMORY, 1 / self._sightings) * (evidence - self._belief)
-
-    def _learn(self, found: Detection, bins: Array, seconds: float) -> None:
-        growth = self.colours.learn(bins, seconds)
-        self.height *= math.exp(GROWING * seconds * (growth + found.growth))
 
     def player(self) -> Player:
         x, y, height = self.place
