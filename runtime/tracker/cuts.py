@@ -82,7 +82,7 @@ def _change(before: Array, after: Array) -> Change:
     (old, new), marked = views[pan], marks[pan]
     if (spread := _spread(marked)) > CUT / 2:
         spread = min(spread, _spread(_unexplained(_relit(old, new), new)))
-    return Change(spread, _scatter(marked), pan != (0, 0))
+    return Change(spread, _scatter(marked), max(map(abs, pan)) > 1)  # one cell may be noise
 
 
 def _spread(marked: Array) -> float:
@@ -93,7 +93,7 @@ def _spread(marked: Array) -> float:
 
 def _scatter(marked: Array) -> float:
     cv2 = opencv()
-    _, patches = cv2.connectedComponents(cv2.dilate(marked.astype(np.uint8), MOVES))
+    _, patches = cv2.connectedComponents(cv2.dilate(marked.astype(np.uint8), None))
     sizes = np.bincount(patches[marked], minlength=1)
     return float(sizes.sum() - sizes.max())
 
