@@ -22,6 +22,7 @@ VIDEO_ENDINGS = frozenset(
     ".3gp .asf .avi .dv .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m".split()  # noqa: E501, SIM905
 )
 USUAL_FPS = 25.0
+_STRIP_BYTES = 2**18
 REENCODE = "Copy it again, or re-encode it with ffmpeg."
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,16 @@ def read_rgb(capture: Any) -> Array | None:
             "The video does not come as 8-bit colour pictures.",
             "In a pipeline, put `videoconvert ! video/x-raw,format=BGR` before the appsink.",
         )
-    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB, dst=picture) if found else None
+    return _to_rgb(picture) if found else None
+
+
+def _to_rgb(picture: Array) -> Array:
+    """In place. OpenCV copies its input first, which costs nothing while that fits the cache."""
+    cv2, rows = opencv(), max(1, _STRIP_BYTES // picture[0].nbytes)
+    for top in range(0, len(picture), rows):
+        strip = picture[top : top + rows]
+        cv2.cvtColor(strip, cv2.COLOR_BGR2RGB, dst=strip)
+    return picture
 
 
 def frame_count(capture: Any) -> int | None:

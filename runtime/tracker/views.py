@@ -37,9 +37,11 @@ class View:
         cv2, (left, top) = opencv(), self.corner
         matrix = np.array([[self.step, 0, left], [0, self.step, top]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        picture: Array = cv2.warpAffine(
-            frame, matrix, self.size, flags=flags, borderMode=cv2.BORDER_REFLECT
-        )
+        # Up to a pixel outside, the two borders are the same, and the mirror is much slower.
+        right, bottom = 2 * self.x - left, 2 * self.y - top
+        is_within = min(left, top, frame.shape[1] - 1 - right, len(frame) - 1 - bottom) >= -1
+        border = cv2.BORDER_REPLICATE if is_within else cv2.BORDER_REFLECT
+        picture: Array = cv2.warpAffine(frame, matrix, self.size, flags=flags, borderMode=border)
         return picture
 
     def _span(self, first: float, side: int) -> slice:
