@@ -1,7 +1,5 @@
 """`python -m posefab`."""
 
-import sys
+from posefab.flow.cli import program
 
-from posefab.flow.cli import main
-
-sys.exit(main())
+program()

@@ -7,11 +7,12 @@ import gc
 import importlib
 import json
 import math
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from posefab.compile.preprocessing import Preprocessing
 from posefab.errors import PosefabError, Refused
@@ -31,6 +32,21 @@ _EXTRAS = {
     "pynq": "virtual",
     "tree_sitter": "virtual",
 }
+
+
+def program() -> NoReturn:
+    """The command as a whole process.
+
+    It skips the interpreter's teardown, which takes up to a second after PyTorch, and in which
+    Triton would report each frozen object as a leak.
+    """
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # as behind `head`
+        status = 128 + signal.SIGPIPE
+    atexit._run_exitfuncs()
+    os._exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,7 +76,6 @@ def _import_without_collecting(module: str) -> None:
     importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    atexit.register(gc.freeze)
 
 
 def _call(command: str, options: dict[str, Any], owns_process: bool) -> Any:

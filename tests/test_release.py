@@ -1,5 +1,6 @@
 """What users install."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -49,6 +50,13 @@ def test_a_missing_package_is_named_with_its_extra(package, command, extra, tmp_
     )
     assert done.returncode == 2 and "Traceback" not in done.stderr
     assert f"the package {package}," in done.stderr and f"[{extra}]" in done.stderr
+
+
+def test_the_process_ends_with_its_whole_output_and_nothing_else(tmp_path):
+    command = [sys.executable, "-m", "posefab", "export", "pose-edge", "-o", "a.onnx"]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=buffered, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "Wrote a.onnx.\n", "")
 
 
 def test_without_pynq_verify_checks_the_rest_and_says_so(monkeypatch, tmp_path):
