@@ -37,7 +37,7 @@ class View:
         cv2, (left, top) = opencv(), self.corner
         matrix = np.array([[self.step, 0, left], [0, self.step, top]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        # Up to a pixel outside, the two borders agree to a grey level, and the mirror is much slower.
+        # Up to a pixel outside, the two borders agree to a grey level, and the mirror is slow.
         right, bottom = 2 * self.x - left, 2 * self.y - top
         is_within = min(left, top, frame.shape[1] - 1 - right, len(frame) - 1 - bottom) >= -1
         border = cv2.BORDER_REPLICATE if is_within else cv2.BORDER_REFLECT
