@@ -15,6 +15,7 @@ TILES, QUIET = (6, 4), 9  # so many tiles may show no sign of a cut, as of sky o
 SAMPLES = 4  # along a cell's side: averaging every pixel would cost more than the tracking
 MOVES = np.ones((5, 5), np.uint8)  # where a thing may go from one frame to the next
 SHADES = 6  # ranges of grey, which a change of light may move apart
+SHADOW = 31  # cells over which a change of light is about even
 TOLERANCE = 0.04  # of the mean grey
 BLANK = 2.0  # the standard deviation of the greys in a frame that shows nothing
 CUT, JUMP = 0.05, 10  # the least spread of a cut, and the least scatter of a jump in time
@@ -81,7 +82,9 @@ def _change(before: Array, after: Array) -> Change:
     pan = min(marks, key=lambda pan: np.count_nonzero(marks[pan]))
     (old, new), marked = views[pan], marks[pan]
     if (spread := _spread(marked)) > CUT / 2:
-        spread = min(spread, _spread(_unexplained(_relit(old, new), new)))
+        # Both ways, since what a flash has clipped cannot be got back.
+        pairs = (_relit(old, new), new), (old, _relit(new, old)), (_shaded(old, new), new)
+        spread = min(spread, *(_spread(_unexplained(*pair)) for pair in pairs))
     return Change(spread, _scatter(marked), max(map(abs, pan)) > 1)  # one cell may be noise
 
 
@@ -126,6 +129,12 @@ def _relit(old: Array, new: Array) -> Array:
     greys = old.take(order[:, order.shape[1] // 2])
     gains = np.median((new - old).take(order), axis=1)
     return np.asarray(old + np.interp(old, greys, gains), np.float32).clip(0, 255)
+
+
+def _shaded(old: Array, new: Array) -> Array:
+    """The same, for light that changes smoothly across the frame, as when some lamps go off."""
+    before, after = (opencv().blur(greys + 1, (SHADOW, SHADOW)) for greys in (old, new))
+    return np.asarray(old * after / before)
 
 
 def _beyond(greys: Array, others: Array) -> Array:

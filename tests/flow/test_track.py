@@ -205,6 +205,19 @@ def test_what_is_no_cut(legs, spoil, frames):
     assert misses(track, walker).max() < 0.2
 
 
+@pytest.mark.parametrize("change", ["flash", "lamps"])
+def test_a_sudden_change_of_light_on_a_real_scene_is_no_cut(legs, change):
+    video = open_source(needs.data("pets09_s2l1") / "vtest.avi")
+    pictures = [frame.data for _, frame in zip(range(20), video, strict=False)]
+    if change == "flash":
+        pictures[8] = cv2.convertScaleAbs(pictures[8], alpha=2, beta=40)
+    else:
+        light = np.linspace(0.6, 1, pictures[0].shape[1])[:, None]
+        pictures[8:] = [(picture * light).astype(np.uint8) for picture in pictures[8:]]
+    (track,) = follow(legs, [(258, 219, 33, 89)], pictures)
+    assert states(track)[-1] != "lost"
+
+
 def test_a_sudden_pan_is_no_cut(legs):
     walker = Walker(300, 130, speed=(10, 0), cadence=200)
     lefts = [14 * max(0, n - 15) for n in range(50)]
