@@ -42,7 +42,7 @@ def program() -> NoReturn:
     """
     try:
         status = main()
-        sys.stdout.flush()
+        print(end="", flush=True)
     except BrokenPipeError:  # as behind `head`
         status = 128 + signal.SIGPIPE
     atexit._run_exitfuncs()

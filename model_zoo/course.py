@@ -14,7 +14,6 @@ import torch
 from torch import nn
 
 from posefab.compile.calibrate import calibrate_pictures
-from posefab.compile.reference import check_device
 from posefab.compile.widths import Widths
 from posefab.errors import Refused
 from posefab.model_zoo.batches import CROP, Batches
@@ -51,7 +50,11 @@ class Settings:
             raise Refused(f"A batch cannot have {self.batch} crops.", f"Give 2 to {MAX_BATCH}.")
         if self.device not in ("cpu", "cuda"):
             raise Refused(f"Training cannot run on {self.device!r}.", "Choose cpu or cuda.")
-        check_device(self.device)
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise Refused(
+                "PyTorch finds no CUDA device here.",
+                "Train with --device cpu, or install PyTorch's CUDA build.",
+            )
 
     @property
     def bfloat16(self) -> bool:
@@ -102,7 +105,14 @@ class Course:
         batch, device = self._recipe.batch, self._recipe.device
         if device == "cuda":
             self.batches.decode()
-        Run(model, self.batches, phases, self._state, self._identity(model), batch, device).finish()
+        run = Run(model, self.batches, phases, self._state, self._identity(model), batch, device)
+        try:
+            run.finish()
+        except torch.OutOfMemoryError:
+            raise Refused(
+                f"The GPU has no room for a batch of {batch} crops.",
+                f"Free it and repeat the command, or delete {self._state} and lower --batch.",
+            ) from None
 
     def conclude(self, model: ZooNetwork, tree: PoseTree, widths: Widths) -> Trained:
         """Sets the threshold and the calibration, and writes the checkpoint."""

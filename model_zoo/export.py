@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import importlib
 import inspect
 import io
 import logging
@@ -42,6 +43,8 @@ def export(module: nn.Module, *input_shapes: Sequence[int]) -> onnx.ModelProto:
     """
     examples = tuple(map(_example, input_shapes))
     shapes = " and ".join(str(list(shape)) for shape in input_shapes)
+    # Interrupted while it imports this itself, the exporter would report a fault of the model.
+    importlib.import_module("torch._dynamo")
     with _quiet():
         with _refusing(f"The model cannot run on an input of shape {shapes}"):
             module = copy.deepcopy(module).cpu().float().eval()

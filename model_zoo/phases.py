@@ -18,6 +18,7 @@ from posefab.model_zoo.pose_edge import Conv, PoseEdge
 WARM_UP = 200
 DECAY_SHARE = 0.7
 LEAST_GAIN = 0.02  # a term with no weight could not be unfolded for further training
+MOST_SEARCHED = 128  # crops in a batch: whole maps take several times the memory of a float step
 KERNEL_NORM = 2.5  # where Muon and its weight decay hold an output channel's weights
 
 
@@ -114,6 +115,9 @@ class Structured(Phase):
 
     def begin(self, model: PoseEdge, sample: Batch) -> Optimiser:
         return Optimiser([], list(model.tree.parameters()))
+
+    def draw(self, batches: Batches, start: int, step: int, size: int) -> Batch:
+        return super().draw(batches, start, step, min(size, MOST_SEARCHED))
 
     def loss(self, model: PoseEdge, batch: Batch) -> Tensor:
         _constrain(model)

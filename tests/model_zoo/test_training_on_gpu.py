@@ -78,6 +78,15 @@ def test_without_a_gpu_it_is_refused(coco_file, tmp_path, monkeypatch):
     assert "no CUDA device" in done.err and not list(tmp_path.iterdir())
 
 
+def test_a_full_gpu_is_reported_with_a_remedy(coco_file, tmp_path, monkeypatch):
+    def fill(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Gradients, "__call__", fill)
+    options = "--start", "pose-edge", "--steps", 2, "-o", tmp_path / "a.safetensors"
+    assert "lower --batch" in posefab("train", coco_file, *options, status=2).err
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_replay_gives_each_batch_its_own_gradients(kind, batches):
     needs.gpu()
