@@ -23,15 +23,13 @@ from posefab.model_zoo.pose_edge import STRIDE
 CROP = 176
 SLIM = 128  # the shorter side of a slim crop
 SHIFT = 0.14  # of a crop's side
-USUAL_ZOOM, ZOOM = 0.95, 0.28  # smaller people are harder, so there are more of them
-STRETCH = 0.12
+USUAL_ZOOM, ZOOM = 0.93, 0.28  # smaller people are harder, so there are more of them
 TILT = 0.3  # radians, as a standard deviation
 FULL_TURN_SHARE = 0.15
 REACH = 200  # no crop sees further than this from a person's centre
 EMPTY_SHARE = 1 / 16
 NOISE_SHARE = 0.1  # of the empty crops
-BLURRED_SHARE, COVERED_SHARE = 0.08, 0.2
-COVER_SIDES = (10, 36)
+BLURRED_SHARE = 0.08
 EMPTY_SIDE = 1600  # a larger picture of nobody is shrunk to this
 CACHED_PICTURES, CACHED_BACKGROUNDS = 24_000, 1200
 NOWHERE = -1e3  # where the joints of an empty picture are
@@ -140,24 +138,15 @@ class _View:
         )
         if rng.random() < BLURRED_SHARE:
             crop = cv2.GaussianBlur(crop, (5, 5), rng.uniform(0.5, 1.3))
-        if rng.random() < COVERED_SHARE:
-            _cover(np.asarray(crop, np.uint8), rng)
         return np.asarray(crop, np.uint8), self.joints + shift
 
 
-def _cover(crop: Picture, rng: np.random.Generator) -> None:
-    """Copies a patch to another place, where it hides a limb or stands for someone else's."""
-    height, width = rng.integers(*COVER_SIDES, 2)
-    (top, left), (y, x) = rng.integers(np.subtract(crop.shape[:2], (height, width)), size=(2, 2))
-    crop[top : top + height, left : left + width] = crop[y : y + height, x : x + width]
-
-
 def _turn(rng: np.random.Generator, strength: float) -> Points:
-    """A random 2x2 map that mirrors, stretches, turns and zooms."""
+    """A random 2x2 map that mirrors, turns and zooms."""
     is_full_turn = rng.random() < FULL_TURN_SHARE * strength
     angle = rng.uniform(-np.pi, np.pi) if is_full_turn else rng.normal(0, TILT * strength)
     zoom = USUAL_ZOOM * (1 + ZOOM * strength * rng.uniform(-1, 1))
-    side = (1 + STRETCH * strength * rng.uniform(-1, 1)) * (1 if rng.random() < 0.5 else -1)
+    side = 1 if rng.random() < 0.5 else -1
     cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
     return np.array([[side * cos, -sin], [side * sin, cos]])
 

@@ -158,9 +158,8 @@ def test_scale_follows_the_limbs_and_not_the_box(coco_file):
     assert [scales[-2], scales[-1]] == pytest.approx([scales[0] / 4, scales[0]], rel=0.02)
 
 
-def test_labels_follow_the_pixels_through_every_augmentation(tmp_path, monkeypatch):
+def test_labels_follow_the_pixels_through_every_augmentation(tmp_path):
     """Red marks the left joint and blue the right, so a mirrored crop must swap their names."""
-    monkeypatch.setattr("posefab.model_zoo.batches.COVERED_SHARE", 0)  # it may hide a mark
     joints = np.array([[200.0, 150], [260, 150], [230, 230]])
     picture = np.zeros((400, 500, 3), np.uint8)
     for point, colour in zip(joints.astype(int), 255 * np.eye(3)[[2, 0, 1]], strict=True):

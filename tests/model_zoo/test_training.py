@@ -158,8 +158,7 @@ def test_the_soft_tree_of_training_has_the_energy_of_the_real_one():
     torch.testing.assert_close(total, best[:, 0], atol=1e-3, rtol=0)
 
 
-def test_slim_batches_keep_their_labels_on_the_picture(tmp_path, monkeypatch):
-    monkeypatch.setattr("posefab.model_zoo.batches.COVERED_SHARE", 0)  # it may hide a mark
+def test_slim_batches_keep_their_labels_on_the_picture(tmp_path):
     picture = np.zeros((200, 200, 3), np.uint8)
     joints = np.array([[100.0, 50], [110, 150]])
     for (x, y), radius in zip(joints.astype(int), (4, 8), strict=True):
