@@ -81,11 +81,11 @@ def _plain_layer(node: Node, *maps: Array) -> Array:
         return as_integers(_result(node, [as_tensor(x) for x in maps]))
 
 
-def check_device(device: str) -> None:
+def check_device(device: str, instead: str = "Use --device cpu, which gives the same bits") -> None:
     if device == "cuda" and not torch.cuda.is_available():
         raise Refused(
             "PyTorch finds no CUDA device here.",
-            "Use --device cpu, which gives the same bits, or install PyTorch's CUDA build.",
+            f"{instead}, or install PyTorch's CUDA build.",
         )
 
 

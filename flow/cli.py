@@ -42,7 +42,7 @@ def program() -> NoReturn:
     """
     try:
         status = main()
-        print(end="", flush=True)
+        print(end="", flush=True)  # unlike sys.stdout.flush(), it allows for a closed one
     except BrokenPipeError:  # as behind `head`
         status = 128 + signal.SIGPIPE
     atexit._run_exitfuncs()

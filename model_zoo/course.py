@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from posefab.compile.calibrate import calibrate_pictures
+from posefab.compile.reference import check_device
 from posefab.compile.widths import Widths
 from posefab.errors import Refused
 from posefab.model_zoo.batches import CROP, Batches
@@ -50,11 +51,7 @@ class Settings:
             raise Refused(f"A batch cannot have {self.batch} crops.", f"Give 2 to {MAX_BATCH}.")
         if self.device not in ("cpu", "cuda"):
             raise Refused(f"Training cannot run on {self.device!r}.", "Choose cpu or cuda.")
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise Refused(
-                "PyTorch finds no CUDA device here.",
-                "Train with --device cpu, or install PyTorch's CUDA build.",
-            )
+        check_device(self.device, "Train with --device cpu")
 
     @property
     def bfloat16(self) -> bool:
